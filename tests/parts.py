@@ -1,0 +1,61 @@
+"""Models and losses as a user would write them, and some that go wrong."""
+
+import torch
+from torch import nn
+
+from trainables.encoders import Model, TrainableModel
+from trainables.encoders.mf import MF
+from trainables.losses import Loss
+
+
+class PairScorer(TrainableModel):
+    """Has no vectors to give: its score passes each pair through a network."""
+
+    def __init__(self, config, data):
+        super().__init__(config, data)
+        self.users, self.items = nn.Embedding(data.n_users, 8), nn.Embedding(data.n_items, 8)
+        self.network = nn.Sequential(nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
+
+    def score_pairs(self, users, items):
+        user, item = self.users(users), self.items(items)
+        return self.network(torch.cat([user * item, item], dim=1))[:, 0]
+
+
+class Hooked(MF):
+    """Uses every hook: per-epoch state, a loss term of its own, and torch's generator."""
+
+    def __init__(self, config, data):
+        super().__init__(config, data)
+        self.register_buffer("epochs", torch.zeros(()))
+        self.pulled = nn.Parameter(torch.zeros(()))
+
+    def start_epoch(self):
+        self.epochs += 1
+
+    def own_loss(self, batch):
+        return (self.pulled - self.epochs - torch.rand(())) ** 2
+
+
+class Constant(Model):
+    def scorer(self):
+        return lambda users: torch.ones(len(users), self.n_items)
+
+
+class NotANumber(MF):
+    def embed(self, users, items):
+        vectors = super().embed(users, items)
+        return vectors._replace(items=vectors.items * torch.nan)
+
+
+class Hinge(Loss):
+    class Config(Loss.Config):
+        margin: float = 0.5
+
+    def forward(self, output, batch):
+        scores = output.users @ output.items.T
+        return (self.config.margin + scores - scores.diagonal()[:, None]).relu().mean()
+
+
+class Raises(Loss):
+    def forward(self, output, batch):
+        raise RuntimeError("a fault in the user's loss")

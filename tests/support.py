@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from study.results import Results
+from study.tracking.store import Store
+from trainables.data import Interactions
+
+ROOT = Path(__file__).parents[1]
+PARTS = Path(__file__).with_name("parts.py")
+
+
+def pairs_of(rows, n_items):
+    """Interactions from one list of items a user."""
+    users = [user for user, items in enumerate(rows) for _ in items]
+    return Interactions.from_pairs(users, [i for items in rows for i in items], len(rows), n_items)
+
+
+def as_set(pairs):
+    return set(zip(pairs.users.tolist(), pairs.items.tolist(), strict=True))
+
+
+def write_lists(folder, train, test):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, pairs in [("train.txt", train), ("test.txt", test)]:
+        lists = np.split(pairs.items, pairs.starts[1:-1])
+        lines = [" ".join(map(str, [user, *items])) for user, items in enumerate(lists)]
+        (folder / name).write_text("\n".join(lines) + "\n")
+    return folder
+
+
+def mlflow_runs(results, kind="cell", uri=None):
+    client = Store(Results.at(results), uri).client
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    return client.search_runs(experiments, f"tags.kind = '{kind}'")
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def start(*words, prefix=(), env=None, **options):
+    """The real command, in a process group of its own."""
+    return subprocess.Popen(
+        [*prefix, sys.executable, "-m", "study.run", *map(str, words)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def wait_until(condition, process=None, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found

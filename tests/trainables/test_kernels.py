@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+
+from tests import equations
+from tests.equations import relative_error
+from trainables.kernels.contrastive import Terms, contrastive_loss
+from trainables.kernels.sparse import SparseMatrix
+from trainables.kernels.topk import top_k
+
+
+def loss_of(users, items, terms):
+    return contrastive_loss(F.normalize(users), F.normalize(items), terms)
+
+
+@pytest.mark.parametrize("size", [2, 3, 131])
+@pytest.mark.parametrize("tau", [0.01, 0.05, 0.2, 2.0])
+@pytest.mark.parametrize(
+    ("gamma", "lambda_", "positives"), [(0, 0, 2), (3, 0, 2), (0, 1, 1), (3, 0.2, 2), (8, 2, 10)]
+)
+def test_contrastive_loss_matches_its_equations(device, size, tau, gamma, lambda_, positives):
+    torch.manual_seed(size)
+    users = torch.randn(size, 6, dtype=torch.float64, requires_grad=True)
+    items = (users.detach() + torch.randn_like(users)).requires_grad_()
+    terms = Terms(tau, gamma, lambda_, positives)
+    exact = equations.contrastive(users, items, *terms)
+    inputs = [tensor.detach().float().to(device).requires_grad_() for tensor in (users, items)]
+    ours = loss_of(*inputs, terms)
+
+    assert relative_error(ours, exact) < 1e-4
+    gradients = (
+        torch.autograd.grad(3 * ours, inputs),
+        torch.autograd.grad(3 * exact, [users, items]),
+    )
+    for our_gradient, exact_gradient in zip(*gradients, strict=True):
+        assert relative_error(our_gradient, exact_gradient) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "items", [[[1.0, 0]], [[1.0, 0], [-1, 0]], [[0.0, 0], [0, 0]], [[1.0, 0], [1, 0], [1, 0]]]
+)
+def test_extreme_batches_give_a_finite_loss_and_gradient(device, items):
+    items = torch.tensor(items, device=device, requires_grad=True)
+    loss = loss_of(items, items, Terms(0.01, 3, 0.5, 2))
+    loss.backward()
+    assert loss.isfinite() and items.grad.isfinite().all()
+
+
+def test_nan_reaches_the_loss(device):
+    items = torch.randn(70, 4, device=device)
+    items[69] = torch.nan
+    assert loss_of(torch.randn(70, 4, device=device), items, Terms(0.2, 3, 0.2, 2)).isnan()
+
+
+@pytest.mark.parametrize("layers", [0, 1, 2, 4])
+@pytest.mark.parametrize("picked", [3, 80])
+def test_propagation_matches_dense_powers(device, layers, picked):
+    torch.manual_seed(0)
+    matrix = scipy.sparse.random_array((40, 40), density=0.2, rng=np.random.default_rng(0))
+    dense, nodes = torch.tensor(matrix.toarray()), torch.randint(40, (picked,))
+    table = torch.randn(40, 5, dtype=torch.float64, requires_grad=True)
+    exact = torch.stack([dense.matrix_power(k) @ table for k in range(layers + 1)])[:, nodes]
+    our_table = table.detach().float().to(device).requires_grad_()
+    ours = SparseMatrix(matrix).to(device).propagate(our_table, layers, nodes.to(device))
+    upstream = torch.randn_like(exact)
+    exact.backward(upstream)
+    ours.backward(upstream.float().to(device))
+
+    assert relative_error(ours, exact) < 1e-5
+    assert relative_error(our_table.grad, table.grad) < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_top_k_matches_a_full_sort(device, seed):
+    rng = np.random.default_rng(seed)
+    width = int(rng.integers(1, 400))
+    k = int(rng.integers(1, min(width, 60) + 1))
+    scores = torch.tensor(rng.normal(size=(4, width)).round(seed % 3)).float()
+    scores[rng.random(scores.shape) < 0.3] = -torch.inf
+    best = top_k(scores.to(device), k, torch.tensor(rng.permutation(width), device=device)).cpu()
+    assert torch.equal(scores.gather(1, best), scores.sort(descending=True).values[:, :k])
+    assert all(len(set(row)) == k for row in best.tolist())
+
+
+def test_top_k_flags_a_nan_anywhere_in_a_row(device):
+    scores = -torch.arange(300.0, device=device).repeat(2, 1)
+    scores[1, 299] = torch.nan
+    assert top_k(scores, 2, torch.arange(300, device=device)).tolist() == [[0, 1], [-1, -1]]

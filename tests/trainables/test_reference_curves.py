@@ -1,0 +1,54 @@
+"""Stored cells are reused while their key is the same, so the numbers must be the same too.
+
+If a curve moves, raise the revision of the part that moved it. Then record the new keys with
+`python -m tests.trainables.test_reference_curves`, which never changes the curve of a known key.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from study.datasets import demo
+from study.datasets.splits import split_for_ranking
+from trainables.cell import Cell, run_cell
+from trainables.method import Method
+
+FILE = Path(__file__).with_name("reference_curves.json")
+SHORT = {"train.epochs": 3, "train.batch_size": 256, "train.lr": 0.005, "encoder.dim": 16}
+METHODS = [
+    Method("Popularity"),
+    Method("MF", "BPR", SHORT | {"train.penalty": "batch", "train.l2": 0.1}),
+    Method("LightGCN", "BPR", SHORT | {"loss.negatives": 8, "train.schedule": "linear"}),
+    Method("pLightGCN", "RCL", SHORT | {"train.sampler": "per_user"}),
+    Method("NGCF", "CL", SHORT | {"encoder.dropout": 0, "encoder.init_std": 0.3}),
+    Method("LR-GCCF", "WCL", SHORT | {"train.penalty": "output", "train.optimiser": "adagrad"}),
+]
+
+
+def measure(method):
+    split = split_for_ranking(demo.generate(60, 80), seed=0)
+    with tempfile.TemporaryDirectory() as results:
+        result = run_cell(Cell.of(method, split), split, results)
+    return result["key"], {
+        "method": method.name,
+        "losses": [epoch["loss"] for epoch in result["history"] + result["final_history"][:1]],
+        "validation": result["validation"]["ndcg_at_20"],
+    }
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+def test_a_key_always_stands_for_the_same_numbers(method):
+    key, curve = measure(method)
+    references = json.loads(FILE.read_text())
+    assert key in references, "the key changed, so users' stored cells would all train again"
+    assert curve["losses"] == pytest.approx(references[key]["losses"], rel=2e-4)
+    # Rounding differs between processors, and may swap two items in one user's list.
+    assert curve["validation"] == pytest.approx(references[key]["validation"], abs=3e-3)
+
+
+if __name__ == "__main__":
+    known = json.loads(FILE.read_text())
+    curves = {key: known.get(key, curve) for key, curve in map(measure, METHODS)}
+    FILE.write_text(json.dumps(curves, indent=1) + "\n")

@@ -1,0 +1,56 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support import as_set, pairs_of
+from trainables.errors import InputError
+from trainables.sampling import Sampler
+from trainables.settings import TrainSettings
+
+
+def draw(pairs, negatives, seed=0, **settings):
+    sampler = Sampler(pairs, TrainSettings(**settings), negatives)
+    batches = list(sampler.epoch(np.random.default_rng(seed), torch.device("cpu")))
+    assert len(batches) == sampler.steps
+    return [
+        row
+        for batch in batches
+        for row in zip(
+            batch.users.tolist(),
+            batch.items.tolist(),
+            batch.per_pair(batch.negatives).tolist() if negatives else [[]] * len(batch.users),
+            strict=True,
+        )
+    ]
+
+
+@pytest.mark.parametrize("negatives", [0, 1, 3, 64])
+@pytest.mark.parametrize("batch_size", [1, 7, 10**6])
+def test_one_pass_visits_each_pair_once(split, negatives, batch_size):
+    pairs = split.test
+    rows = draw(pairs, negatives, batch_size=batch_size)
+    assert sorted((user, item) for user, item, _ in rows) == sorted(as_set(pairs))
+    assert {len(drawn) for _, _, drawn in rows} == {negatives}
+
+
+def test_per_user_draws_equally_many_of_each_users_own_items():
+    pairs = pairs_of([[0], [], [0, 1, 2, 3, 4], [1, 2, 3]], n_items=6)
+    rows = draw(pairs, 0, sampler="per_user")
+    assert Counter(user for user, _, _ in rows) == {0: 3, 2: 3, 3: 3}
+    assert {(user, item) for user, item, _ in rows} <= as_set(pairs)
+
+
+def test_a_single_negative_is_uniform_over_the_items_that_the_user_lacks():
+    pairs = pairs_of([[0, 1, 4], [2, 3, 5], [0, 1, 2, 3, 5]], n_items=6)
+    counts = Counter((u, j) for seed in range(400) for u, _, (j,) in draw(pairs, 1, seed))
+    assert counts.pop((2, 4)) == 2000
+    assert set(counts) == {(0, 2), (0, 3), (0, 5), (1, 0), (1, 1), (1, 4)}
+    assert all(330 < count < 470 for count in counts.values())
+
+
+def test_a_user_who_has_every_item_is_passed_over():
+    assert draw(pairs_of([[0, 1], [0]], n_items=2), 1) == [(1, 0, [1])]
+    with pytest.raises(InputError, match="every user has every item"):
+        draw(pairs_of([[0, 1]], n_items=2), 1)

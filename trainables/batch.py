@@ -1,0 +1,70 @@
+"""What passes between the sampler, a model and a loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B (user, positive item) pairs, with negatives if the loss asks for them."""
+
+    users: Tensor
+    items: Tensor
+    negatives: Tensor
+    """(ceil(B / N), N): each run of N pairs shares one row of N negatives. N may be 0."""
+
+    def per_pair(self, shared: Tensor) -> Tensor:
+        """Repeat each group's row of `shared` for the pairs of that group."""
+        return shared.repeat_interleave(self.negatives.shape[1], dim=0)[: len(self.users)]
+
+    def look_up(self, embed: Callable[[Tensor, Tensor], "Vectors"]) -> "BatchVectors":
+        users, items = embed(self.users, torch.cat([self.items, self.negatives.flatten()]))
+        positives, negatives = items.split([len(users), self.negatives.numel()])
+        return BatchVectors(users, positives, negatives.view(*self.negatives.shape, users.shape[1]))
+
+
+class Vectors(NamedTuple):
+    users: Tensor
+    items: Tensor
+
+
+class Scored(Protocol):
+    """A model's answer to a batch, as a loss that needs only scores sees it."""
+
+    @property
+    def positive_scores(self) -> Tensor:
+        """(B,)"""
+
+    @property
+    def negative_scores(self) -> Tensor:
+        """(B, N)"""
+
+
+class PairScores(NamedTuple):
+    positive_scores: Tensor
+    negative_scores: Tensor
+
+
+@dataclass(frozen=True)
+class BatchVectors:
+    """The vectors of a batch's users (B, d), items (B, d) and negatives (groups, N, d)."""
+
+    users: Tensor
+    items: Tensor
+    negatives: Tensor
+
+    @property
+    def positive_scores(self) -> Tensor:
+        return (self.users * self.items).sum(1)
+
+    @property
+    def negative_scores(self) -> Tensor:
+        groups, size, _ = self.negatives.shape
+        grouped = F.pad(self.users, (0, 0, 0, groups * size - len(self.users)))
+        scores = grouped.view(self.negatives.shape) @ self.negatives.mT
+        return scores.view(-1, size)[: len(self.users)]

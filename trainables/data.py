@@ -1,0 +1,149 @@
+"""Typed, immutable arrays. The types say who may see what: only `Split` holds test data."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from trainables.errors import InputError
+
+Ids = NDArray[np.int64]
+
+
+def _digest(*parts: ArrayLike | str) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else np.asarray(part, "<i8").tobytes()
+        digest.update(hashlib.sha256(data).digest())
+    return digest.hexdigest()[:20]
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """Distinct (user, item) pairs, sorted by user and then by item."""
+
+    users: Ids
+    items: Ids
+    n_users: int
+    n_items: int
+
+    def __post_init__(self) -> None:
+        self.users.flags.writeable = self.items.flags.writeable = False
+
+    @classmethod
+    def from_pairs(cls, users: ArrayLike, items: ArrayLike, n_users: int, n_items: int) -> Self:
+        """Sort the pairs and drop repeats."""
+        codes = np.sort(np.asarray(users, np.int64) * n_items + np.asarray(items, np.int64))
+        codes = codes[np.diff(codes, prepend=-1) > 0]
+        return cls(codes // n_items, codes % n_items, n_users, n_items)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def user_degrees(self) -> Ids:
+        return np.bincount(self.users, minlength=self.n_users)
+
+    @property
+    def item_degrees(self) -> Ids:
+        return np.bincount(self.items, minlength=self.n_items)
+
+    @cached_property
+    def starts(self) -> Ids:
+        """User `u` has `items[starts[u]:starts[u + 1]]`."""
+        return np.concatenate([[0], np.cumsum(self.user_degrees)])
+
+    @cached_property
+    def _codes(self) -> Ids:
+        return self.users * self.n_items + self.items
+
+    def contains(self, users: Ids, items: Ids) -> NDArray[np.bool_]:
+        codes = users * self.n_items + items
+        return np.searchsorted(self._codes, codes, "right") > np.searchsorted(self._codes, codes)
+
+    def where(self, keep: NDArray[np.bool_]) -> "Interactions":
+        return Interactions(self.users[keep], self.items[keep], self.n_users, self.n_items)
+
+    def union(self, other: "Interactions") -> "Interactions":
+        users, items = np.append(self.users, other.users), np.append(self.items, other.items)
+        return Interactions.from_pairs(users, items, self.n_users, self.n_items)
+
+    def resized(self, n_users: int, n_items: int) -> "Interactions":
+        return Interactions(self.users, self.items, n_users, n_items)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _digest(self.users, self.items, [self.n_users, self.n_items])
+
+
+@dataclass(frozen=True, eq=False)
+class KnowledgeGraph:
+    """Rows of (head, relation, tail). Item `i` is entity `i`."""
+
+    triples: Ids
+    n_entities: int
+    n_relations: int
+
+    def __post_init__(self) -> None:
+        self.triples.flags.writeable = False
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _digest(self.triples, [self.n_entities, self.n_relations])
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """All that a model or a loss may see."""
+
+    interactions: Interactions
+    graph: KnowledgeGraph | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.interactions) == 0:
+            raise InputError("the training data has no interactions, so its graph has no edges")
+
+    @property
+    def n_users(self) -> int:
+        return self.interactions.n_users
+
+    @property
+    def n_items(self) -> int:
+        return self.interactions.n_items
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(self.interactions.fingerprint, self.graph.fingerprint if self.graph else "")
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionData:
+    """All that choosing an epoch or a setting may see."""
+
+    train: TrainingData
+    validation: Interactions
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(self.train.fingerprint, self.validation.fingerprint)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """`test` may have more users and items than `selection`: those that only it names."""
+
+    selection: SelectionData
+    test: Interactions
+
+    @property
+    def all_training(self) -> TrainingData:
+        train = self.selection.train
+        pairs = train.interactions.union(self.selection.validation)
+        return TrainingData(pairs.resized(self.test.n_users, self.test.n_items), train.graph)
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(self.selection.fingerprint, self.test.fingerprint)

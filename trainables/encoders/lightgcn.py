@@ -1,0 +1,69 @@
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, model_validator
+from torch import Tensor, nn
+
+from trainables.batch import Vectors
+from trainables.data import TrainingData
+from trainables.encoders.base import Encoder
+from trainables.encoders.graph import symmetric_graph
+
+_ALPHAS = [f"alpha{layer}" for layer in range(5)]
+
+
+class LightGCN(Encoder):
+    """A weighted sum of propagated embeddings (He et al., 2020)."""
+
+    class Config(Encoder.Config):
+        layers: int = Field(2, ge=0, le=16)
+        """Propagation steps."""
+        layer_weights: Literal["mean", "learned", "fixed"] = "mean"
+        """`learned` is pLightGCN. `fixed` takes alpha0 to alpha4, divided by their sum."""
+        normalise_weights: bool = False
+        """Divide learned weights by their sum, so that they cannot outgrow a penalty."""
+        alpha0: NonNegativeFloat = 1.0
+        """The fixed weight of the table itself."""
+        alpha1: NonNegativeFloat = 1.0
+        """The fixed weight of layer 1."""
+        alpha2: NonNegativeFloat = 1.0
+        """The fixed weight of layer 2."""
+        alpha3: NonNegativeFloat = 1.0
+        """The fixed weight of layer 3."""
+        alpha4: NonNegativeFloat = 1.0
+        """The fixed weight of layer 4."""
+
+        def start_weights(self) -> list[float]:
+            if self.layer_weights == "fixed":
+                return [getattr(self, name) for name in _ALPHAS[: self.layers + 1]]
+            return [1.0] * (self.layers + 1)
+
+        @model_validator(mode="after")
+        def _weights_cover_layers(self) -> Self:
+            if len(self.start_weights()) <= self.layers or not any(self.start_weights()):
+                raise ValueError("fixed layer weights need at most 4 layers and an alpha above 0")
+            return self
+
+        def inert(self) -> set[str]:
+            unused = _ALPHAS[self.layers + 1 :] if self.layer_weights == "fixed" else _ALPHAS
+            return {*unused} if self.layer_weights == "learned" else {*unused, "normalise_weights"}
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.graph = symmetric_graph(data.interactions)
+        start = torch.tensor(config.start_weights())
+        learned = config.layer_weights == "learned"
+        self.alpha = nn.Parameter(start / start.sum(), requires_grad=learned)
+
+    def weights(self) -> Tensor:
+        return self.alpha / self.alpha.sum() if self.config.normalise_weights else self.alpha
+
+    def embed(self, users: Tensor, items: Tensor) -> Vectors:
+        def weighted_sum(nodes: Tensor) -> Tensor:
+            layers = self.graph.propagate(self.table, self.config.layers, nodes)
+            return (self.weights()[:, None, None] * layers).sum(0)
+
+        return self.embed_nodes(users, items, weighted_sum)
+
+    def describe(self) -> dict[str, Any]:
+        return {"layer_weights": self.weights().tolist()}

@@ -1,0 +1,27 @@
+"""The failures that users are told about in one line."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Something the user gave is wrong. The message names the cause."""
+
+
+class Diverged(Exception):
+    """Training produced a loss or a score that is not a number."""
+
+
+def match_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """The spelling of `name` among `known`, ignoring case, or an error with a suggestion."""
+    spellings = {option.lower(): option for option in known}
+    if name.lower() in spellings:
+        return spellings[name.lower()]
+    close = difflib.get_close_matches(name.lower(), spellings, n=1)
+    close = [option for option in spellings if option.endswith(f".{name.lower()}")] or close
+    hint = (
+        f"did you mean {spellings[close[0]]}?"
+        if close
+        else f"choose from {', '.join(spellings.values())}"
+    )
+    raise InputError(f"unknown {kind} {name!r}; {hint}")

@@ -1,0 +1,1 @@
+"""Scores a prepared model against held-out data."""

@@ -1,0 +1,52 @@
+"""Writes that leave either the old file or the whole new one."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from trainables.errors import InputError
+
+FORMAT = 1
+"""The version of everything stored in a results folder."""
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any], *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as file:
+        file.write(json.dumps({"format": FORMAT} | content, indent=1).encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged; delete it, and it is made again") from error
+    if version > FORMAT:
+        raise InputError(
+            f"{path} is in format {version}, from a newer recstudy; upgrade to read it"
+        )
+    return content
+
+
+def content_key(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,32 @@
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from trainables.batch import Batch
+from trainables.data import TrainingData
+from trainables.settings import Settings
+
+
+class Loss(nn.Module, ABC):
+    """Turns a model's answer to a batch into a number. Its parameters train with the model's."""
+
+    class Config(Settings):
+        pass
+
+    revision: ClassVar[int] = 1
+    """Raised whenever a change moves a built-in loss's numbers, so that its cells retrain."""
+    needs_vectors: ClassVar[bool] = True
+    """If so, `output` is a `BatchVectors`; if not, it may be no more than `Scored`."""
+
+    def __init__(self, config: Any, data: TrainingData) -> None:
+        super().__init__()
+        self.config = config
+
+    @property
+    def negatives(self) -> int:
+        """How many sampled negatives each pair of a batch needs."""
+        return 0
+
+    @abstractmethod
+    def forward(self, output: Any, batch: Batch) -> Tensor: ...

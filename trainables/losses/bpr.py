@@ -1,0 +1,23 @@
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from trainables.batch import Batch, Scored
+from trainables.losses.base import Loss
+
+
+class BPR(Loss):
+    """Bayesian personalised ranking (Rendle et al., 2009)."""
+
+    class Config(Loss.Config):
+        negatives: int = Field(1, ge=1, le=4096)
+        """Negatives a pair. Above 1, that many pairs share them, which costs little."""
+
+    needs_vectors = False
+
+    @property
+    def negatives(self) -> int:
+        return self.config.negatives
+
+    def forward(self, output: Scored, batch: Batch) -> Tensor:
+        return F.softplus(output.negative_scores - output.positive_scores[:, None]).mean()

@@ -1,0 +1,37 @@
+"""CL, WCL, PCL and RCL. With `c[b, j]` the cosine of the batch's user b and item j:
+
+f      = softplus(c)^gamma * exp(c / tau)
+neg[b] = sum of f[b, j] over j != b
+top[b] = sum of the `positives` largest f[b, :]
+loss   = mean over b of -log(f[b, b] / neg[b]) - lambda * log(top[b] / neg[b])
+"""
+
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from trainables.batch import Batch, BatchVectors
+from trainables.kernels.contrastive import Terms, contrastive_loss
+from trainables.losses.base import Loss
+
+
+class Contrastive(Loss):
+    """The ranking-based contrastive loss over in-batch negatives (Tang et al., 2023)."""
+
+    class Config(Loss.Config):
+        tau: float = Field(0.2, ge=1e-3)
+        """The temperature."""
+        gamma: float = Field(3.0, ge=0, le=100)
+        """The exponent of the weight on hard samples."""
+        lambda_: float = Field(0.2, ge=0, alias="lambda")
+        """The weight of the potential positives."""
+        positives: PositiveInt = 2
+        """How many of a row's most similar items count as potential positives."""
+
+        def inert(self) -> set[str]:
+            return set() if self.lambda_ else {"positives"}
+
+    def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
+        config = self.config
+        terms = Terms(config.tau, config.gamma, config.lambda_, config.positives)
+        return contrastive_loss(F.normalize(output.users), F.normalize(output.items), terms)

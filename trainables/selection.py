@@ -1,0 +1,79 @@
+"""The select stage: choose the epoch on validation data. It is never handed test data."""
+
+import time
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trainables import sampling, trainer
+from trainables.data import SelectionData
+from trainables.encoders import Encoder
+from trainables.evaluation import ranking
+from trainables.evaluation.in_batch import measure_batches
+from trainables.files import content_key
+from trainables.folder import Folder
+from trainables.method import Method
+from trainables.runtime import tuned_for_training
+from trainables.trainer import OnEpoch, Stage, Trainer
+
+CPU = torch.device("cpu")
+
+
+def training_identity(method: Method, seed: int) -> dict[str, Any]:
+    """All but the data that decides a stage's numbers."""
+    identity = method.identity()
+    identity["code"]["evaluator"] = ranking.REVISION
+    if method.loss is not None:
+        identity["code"] |= {"trainer": trainer.REVISION, "sampler": sampling.REVISION}
+    return identity | {"seed": seed, "metrics": list(ranking.METRICS)}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A search trial, and the first stage of a cell. Whichever comes first trains it."""
+
+    method: Method
+    seed: int
+    data_hash: str
+
+    @cached_property
+    def key(self) -> str:
+        return content_key(training_identity(self.method, self.seed) | {"data": self.data_hash})
+
+    def folder(self, results: Path) -> Folder:
+        return Folder.of_selection(results, self.key)
+
+
+def run_selection(
+    selection: Selection,
+    data: SelectionData,
+    results: Path,
+    device: torch.device = CPU,
+    on_epoch: OnEpoch = lambda history: None,
+) -> dict[str, Any]:
+    if data.fingerprint != selection.data_hash:
+        raise ValueError("this is not the data that the select stage was defined on")
+    folder = selection.folder(results)
+    with folder.locked(), tuned_for_training():
+        if not folder.finished:
+            started = time.time()
+            training = Trainer(
+                selection.method,
+                data.train,
+                selection.seed,
+                Stage.SELECT,
+                device,
+                folder.checkpoint,
+            )
+            choice = training.train_until_best(data.validation, on_epoch)
+            learned = training.model.describe()
+            if isinstance(training.model, Encoder):
+                learned["in_batch"] = measure_batches(
+                    training.model, data, training.settings, device
+                )
+            wall = round(time.time() - started, 3)
+            folder.finish(asdict(choice) | {"learned": learned, "wall_seconds": wall})
+        return folder.result()

@@ -1,0 +1,59 @@
+"""Typed settings: the base class of every part's `Config`, and the trainer's own."""
+
+from typing import Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        use_attribute_docstrings=True,
+    )
+
+    def inert(self) -> set[str]:
+        """Settings that change nothing, given the others, and so stay out of a cell's key.
+
+        A setting added after a release is listed here while it has the value that the code
+        used before, so that stored cells keep their keys.
+        """
+        return set()
+
+    def effective(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude=self.inert())
+
+
+class TrainSettings(Settings):
+    epochs: PositiveInt = 200
+    """The cap on epochs, and the length of the learning-rate schedule."""
+    patience: PositiveInt = 5
+    """Stop after this many epochs without a better validation score."""
+    patience_steps: NonNegativeInt = 300
+    """But wait at least this many steps, so that short epochs do not stop a slow starter."""
+    batch_size: PositiveInt = 2048
+    """Pairs a step."""
+    lr: PositiveFloat = 1e-3
+    """The learning rate."""
+    schedule: Literal["constant", "linear"] = "constant"
+    """`linear` holds the rate for half of `epochs`, then lowers it to zero."""
+    optimiser: Literal["adam", "adagrad"] = "adam"
+    """The update rule."""
+    l2: NonNegativeFloat = 1e-4
+    """The strength of the penalty."""
+    penalty: Literal["decay", "batch", "output"] = "decay"
+    """On every parameter (weight decay), on the batch's table rows, or on its final vectors."""
+    sampler: Literal["per_user", "one_pass"] = "one_pass"
+    """An epoch draws equally many positives for each user, or visits each pair once."""
+
+    def inert(self) -> set[str]:
+        return {"penalty"} if self.l2 == 0 else set()

@@ -1,0 +1,23 @@
+"""A job as a Ray Tune trainable."""
+
+import os
+from collections.abc import Mapping
+
+import ray
+import torch
+from ray import tune
+
+from trainables.job import Job
+
+
+def train(config: dict[str, Job], data: Mapping[str, ray.ObjectRef], home: str | None) -> None:
+    """A job that raises says so in its last report, so that Tune retries only dead workers."""
+    job = config["job"]
+    if home:
+        os.environ["HOME"] = home  # a local Ray runs in a private one
+    # A trial without a GPU still sees every GPU, so ask Ray rather than torch.
+    device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
+    cpus = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
+    torch.set_num_threads(max(1, int(cpus)))
+    if error := job.run(ray.get(data[job.work.data_hash]), device, tune.report):
+        tune.report({"error": error})
