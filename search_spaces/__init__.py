@@ -1,0 +1,1 @@
+"""What to run, as data: studies, stored settings, search spaces and the papers' figures."""

@@ -1,0 +1,47 @@
+"""Stored settings: values for a dataset, each with its source."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from search_spaces.text import Schema, dotted, read_toml
+from trainables.method import Method
+
+FOLDER = Path(__file__).parent / "settings"
+Values = Annotated[dict[str, Any], BeforeValidator(dotted)]
+
+
+class Block(Schema):
+    """Values for the methods and datasets named. An empty list names them all."""
+
+    values: Values
+    source: Literal["paper", "validation", "guess", "user"] = "user"
+    note: str | None = None
+    """Printed under a table, for instance where training departs from a paper's."""
+    datasets: list[str] = []
+    encoders: list[str] = []
+    losses: list[str] = []
+
+    def applies_to(self, method: Method, dataset: str) -> bool:
+        parts = method.parts
+        loss = parts["loss"].name if "loss" in parts else ""
+        wanted = [(self.datasets, dataset), (self.encoders, parts["encoder"].name)]
+        return all(
+            not names or name.lower() in map(str.lower, names)
+            for names, name in [*wanted, (self.losses, loss)]
+        )
+
+
+class _File(Schema):
+    settings: list[Block]
+
+
+def has_settings(dataset: str) -> bool:
+    return (FOLDER / "datasets" / f"{dataset}.toml").is_file()
+
+
+def stored_blocks(dataset: str) -> list[Block]:
+    """Those for any dataset, then this dataset's own."""
+    files = [FOLDER / "default.toml", FOLDER / "datasets" / f"{dataset}.toml"]
+    return [block for file in files if file.is_file() for block in read_toml(file, _File).settings]

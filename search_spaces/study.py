@@ -1,0 +1,89 @@
+"""A study: a TOML file naming methods, sweeps, figures and the paper's figures."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from search_spaces.stored import Block, Values
+from search_spaces.text import Schema, dotted, read_toml
+from trainables.errors import InputError, match_name
+from trainables.evaluation.ranking import METRICS
+from trainables.method import Method
+from trainables.plugins import anchored, is_plugin
+from trainables.registry import ENCODERS
+
+FOLDER = Path(__file__).parent / "studies"
+
+
+class MethodEntry(Schema):
+    """`"pLightGCN-RCL"`, or a table that also gives it a label and settings that define it."""
+
+    method: str
+    label: str | None = None
+    set: Values = {}
+
+
+class Study(Schema):
+    title: str = ""
+    source: str = ""
+    methods: list[MethodEntry] = []
+    sweep: Annotated[
+        dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(dotted)
+    ] = {}
+    metrics: list[str] = Field(["recall_at_20", "ndcg_at_20"], min_length=1)
+    settings: list[Block] = []
+    paper_datasets: list[str] = []
+    paper: dict[str, dict[str, dict[str, float]]] = {}
+    """Dataset -> row -> metric -> the figure that the paper prints."""
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _names_are_entries(cls, entries: Any) -> Any:
+        if not isinstance(entries, list):
+            return entries
+        return [{"method": entry} if isinstance(entry, str) else entry for entry in entries]
+
+    @field_validator("metrics")
+    @classmethod
+    def _known_metrics(cls, metrics: list[str]) -> list[str]:
+        return [match_name("metric", metric, METRICS) for metric in metrics]
+
+
+def study_names() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.toml"))
+
+
+def study_file(reference: str) -> Path:
+    if reference.lower().endswith(".toml"):
+        return Path(reference).expanduser()
+    return FOLDER / f"{match_name('study', reference, study_names())}.toml"
+
+
+def read_study(path: Path) -> Study:
+    """Plug-in files are relative to the study's own folder."""
+    study = read_toml(path, Study)
+    if not study.methods:
+        raise InputError(f'{path} names no methods; add a line such as methods = ["MF-BPR"]')
+    methods = [
+        entry.model_copy(update={"method": anchor_method(entry.method, path.parent)})
+        for entry in study.methods
+    ]
+    return study.model_copy(update={"methods": methods})
+
+
+def anchor_method(name: str, folder: Path) -> str:
+    return "+".join(anchored(part, folder) for part in split_method(name))
+
+
+def split_method(name: str) -> list[str]:
+    """`ENCODER+LOSS`, `ENCODER-LOSS` for built-in parts, or an encoder that needs no loss."""
+    separator = "+" if "+" in name or is_plugin(name) else "-"
+    if separator not in name or name.lower() in map(str.lower, ENCODERS):
+        return [name.strip()]
+    return [part.strip() for part in name.rsplit(separator, 1)]
+
+
+def parse_method(name: str) -> Method:
+    encoder, *loss = (anchored(part, Path.cwd()) for part in split_method(name))
+    return Method(encoder, loss[0] if loss else None)

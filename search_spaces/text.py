@@ -1,0 +1,51 @@
+"""Reading a user's text and TOML files, with one clear error for each way it can fail."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from trainables.errors import InputError
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+S = TypeVar("S", bound=Schema)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: Path, schema: type[S]) -> S:
+    try:
+        return schema.model_validate(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(str(part) for part in first["loc"])
+        message = first["msg"].removeprefix("Value error, ")
+        message = "unknown key" if first["type"] == "extra_forbidden" else message
+        raise InputError(": ".join(filter(None, [str(path), where, message]))) from error
+
+
+def dotted(table: Any) -> Any:
+    """TOML reads `loss.tau = 1` as a nested table and `"loss.tau" = 1` as one key; take both."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict) and "." not in key:
+            flat |= {f"{key}.{name}".lower(): inner for name, inner in value.items()}
+        else:
+            flat[key.lower()] = value
+    return flat

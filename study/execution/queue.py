@@ -1,0 +1,75 @@
+"""What the scheduler draws its jobs from."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from study.plan import Repeat
+from trainables.job import Job
+
+
+class Queue(Protocol):
+    title: str
+    total: int
+    """How many jobs it will hand out."""
+    data: Mapping[str, Any]
+    """What its jobs train on, by hash."""
+
+    def take(self) -> Job | None:
+        """None once every job is handed out."""
+
+    def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool: ...
+
+    def finish(self, job: Job, error: str | None) -> str:
+        """Returns a few words on the outcome."""
+
+
+class CellQueue:
+    """Unfinished cells, each once however many rows name it."""
+
+    title = "cells"
+
+    def __init__(
+        self, repeats: Iterable[Repeat], results: Path, on_change: Callable[[Job], None]
+    ) -> None:
+        ordered = sorted(repeats, key=_expected_cost, reverse=True)
+        self._waiting = deque(
+            Job(
+                repeat.cell,
+                results,
+                f"{repeat.cell.dataset} {repeat.cell.label} seed {repeat.seed}",
+            )
+            for repeat in ordered
+        )
+        self._on_change = on_change
+        self.total = len(self._waiting)
+        self.data: Mapping[str, Any] = {repeat.cell.data_hash: repeat.split for repeat in ordered}
+
+    def take(self) -> Job | None:
+        return self._waiting.popleft() if self._waiting else None
+
+    def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool:
+        self._on_change(job)
+        return False
+
+    def finish(self, job: Job, error: str | None) -> str:
+        self._on_change(job)
+        return "done"
+
+
+def _expected_cost(repeat: Repeat) -> float:
+    """A rough order, so that the last trial to finish is a short one."""
+    method = repeat.cell.method
+    if method.loss is None:
+        return 0
+    settings, pairs = (
+        repeat.cell.identity["settings"],
+        len(repeat.split.selection.train.interactions),
+    )
+    batch = min(settings["train.batch_size"], pairs)
+    in_batch = method.parts["loss"].cls.needs_vectors
+    step = batch * (batch / 4 if in_batch else 30) + pairs * settings.get("encoder.layers", 0)
+    # In-batch losses converge in about a tenth of the epochs that sampled negatives need.
+    epochs = min(settings["train.epochs"], 10 if in_batch else 100)
+    return epochs * pairs / batch * step

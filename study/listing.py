@@ -1,0 +1,79 @@
+"""What the `list` and `data` commands print."""
+
+import inspect
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from search_spaces.study import read_study, study_file, study_names
+from study.console import output, print_table
+from study.datasets import dataset_names, demo, load_dataset
+from study.datasets.catalogue import CATALOGUE, data_folder
+from study.datasets.splits import split_for_ranking
+from study.names import dataset_title
+from study.rows import SPLIT_SEED
+from trainables.registry import ENCODERS, LOSSES, Part
+from trainables.settings import Settings, TrainSettings
+
+
+def _heading(text: str) -> None:
+    output.print(f"\n{text}", style="bold")
+
+
+def list_everything() -> None:
+    _heading("Studies")
+    studies = {name: read_study(study_file(name)) for name in study_names()}
+    print_table(["Name", "Title", "After"], ([n, s.title, s.source] for n, s in studies.items()))
+    _heading(f"Datasets (in {data_folder()})")
+    print_table(["Name", "State", "About"], map(_dataset_line, dataset_names()))
+    for section, title, parts in [("encoder", "Encoders", ENCODERS), ("loss", "Losses", LOSSES)]:
+        for cls in dict.fromkeys(part.cls for part in parts.values()):
+            names = ", ".join(_defined(part) for part in parts.values() if part.cls is cls)
+            _heading(f"{title}: {names}")
+            output.print(inspect.getdoc(cls))
+            _print_settings(section, cls.Config)
+    _heading("Training")
+    _print_settings("train", TrainSettings)
+    output.print(f"\n{SPLIT_SEED} pins the split, which otherwise follows the seed.")
+    output.print("These are the classes' defaults; a dataset's stored settings win over them.")
+
+
+def _dataset_line(name: str) -> list[str]:
+    if name == demo.NAME:
+        return [name, "generated", "Synthetic data for trying the product"]
+    if name not in CATALOGUE:
+        return [name, "here", "Your own"]
+    here = all((data_folder() / name / file).exists() for file in CATALOGUE[name].files)
+    return [name, "here" if here else "to download", CATALOGUE[name].about]
+
+
+def _defined(part: Part) -> str:
+    fixed: Mapping[str, Any] = part.fixed
+    values = ", ".join(f"{key}={value}" for key, value in fixed.items())
+    return f"{part.name} ({values})" if values else part.name
+
+
+def _print_settings(section: str, config: type[Settings]) -> None:
+    rows = []
+    for name, field in config.model_fields.items():
+        literal = typing.get_origin(field.annotation) is typing.Literal
+        choices = f" [{'|'.join(typing.get_args(field.annotation))}]" if literal else ""
+        meaning = f"{field.description or ''}{choices}"
+        rows.append([f"{section}.{field.alias or name}", str(field.default), meaning])
+    if rows:
+        print_table(["Key", "Default", "Meaning"], rows)
+
+
+def describe_dataset(reference: str) -> None:
+    dataset = load_dataset(reference)
+    split = split_for_ranking(dataset, seed=0)
+    counts = dataset.statistics()
+    counts |= {f"dropped: {why}": count for why, count in dataset.dropped.items()}
+    counts |= {
+        "training pairs": len(split.selection.train.interactions),
+        "validation pairs": len(split.selection.validation),
+        f"test pairs ({'split seed 0' if dataset.test is None else 'given'})": len(split.test),
+        "users with a test item": int((split.test.user_degrees > 0).sum()),
+    }
+    rows = ([name, f"{count:,}"] for name, count in counts.items())
+    print_table([dataset_title(dataset.tags), ""], rows, numeric=True)

@@ -1,0 +1,14 @@
+"""How things are called in every output."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def dataset_title(record: Mapping[str, Any]) -> str:
+    """Of a plan, a cell or a search."""
+    return record["dataset"] + (" (synthetic)" if record["synthetic"] else "")
+
+
+def metric_title(metric: str) -> str:
+    name, at, cutoff = metric.partition("_at_")
+    return (name.title() if name == "recall" else name.upper()) + (f"@{cutoff}" if at else "")

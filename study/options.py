@@ -1,0 +1,96 @@
+"""What a command asks for, beyond the study itself."""
+
+import shlex
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainables.cell import Protocol
+from trainables.errors import InputError
+
+_SUFFIXES = {"validation": "", "validation-only": "-validation", "paper": "-paper"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to train."""
+
+    datasets: Sequence[str] = ("demo",)
+    only: Sequence[str] = ()
+    add: Sequence[str] = ()
+    seeds: int = 3
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    protocol: Protocol = "validation"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.seeds <= 10_000:
+            raise InputError(f"--seeds must be from 1 to 10000, not {self.seeds}")
+        if not self.datasets:
+            raise InputError("--datasets names no dataset")
+
+    @property
+    def suffix(self) -> str:
+        return _SUFFIXES[self.protocol]
+
+    def flags(self, dataset: str) -> str:
+        """The options that make one dataset's plan again, on any machine."""
+        words = ["--datasets", dataset, "--seeds", str(self.seeds)]
+        for name in self.add:
+            words += ["--add", "+".join(Path(part).name for part in name.split("+"))]
+        for key, value in self.settings.items():
+            words += ["--set", f"{key}={value}"]
+        flags = {"paper": ["--protocol", "paper"], "validation-only": ["--validation-only"]}
+        return shlex.join(words + flags.get(self.protocol, []))
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how wide to train."""
+
+    address: str | None = None
+    cpus_per_trial: float = 1
+    gpus_per_trial: float | None = None
+    """By default one where there are GPUs, and none elsewhere."""
+    parallel: int | None = None
+    inline: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.cpus_per_trial >= 0.01:
+            raise InputError(f"--cpus-per-trial must be at least 0.01, not {self.cpus_per_trial}")
+        if self.cpus_per_trial > 1 and self.cpus_per_trial % 1:
+            raise InputError(f"--cpus-per-trial above 1 must be whole, not {self.cpus_per_trial}")
+        if self.gpus_per_trial and not 0.01 <= self.gpus_per_trial <= 1:
+            raise InputError("--gpus-per-trial must be 0, or from 0.01 to 1: a trial uses one GPU")
+        if self.parallel is not None and self.parallel < 1:
+            raise InputError(f"--parallel must be at least 1, not {self.parallel}")
+
+
+def split_names(lists: Iterable[str] | None) -> list[str]:
+    """The distinct names of an option that may be repeated or hold commas."""
+    names = (name.strip() for text in lists or () for name in text.split(","))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def parse_settings(assignments: Iterable[str] | None) -> dict[str, Any]:
+    settings = {}
+    for assignment in assignments or ():
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set {assignment!r}: expected KEY=VALUE, as in loss.tau=0.1")
+        try:
+            settings[key.lower()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key.lower()] = text
+    return settings
+
+
+def parse_protocol(name: str, validation_only: bool) -> Protocol:
+    if name.lower() not in ("validation", "paper"):
+        raise InputError(f"unknown protocol {name!r}; choose from validation, paper")
+    if name.lower() == "validation":
+        return "validation-only" if validation_only else "validation"
+    if validation_only:
+        raise InputError("--protocol paper scores test data, which --validation-only forbids")
+    return "paper"

@@ -1,0 +1,92 @@
+"""A plan's rows, joined with the results of their cells."""
+
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from study.tracking.studies import StudyRecord
+
+_CAVEATS = {"paper": "best test epoch", "validation-only": "validation score, no test"}
+
+
+@dataclass(frozen=True)
+class RowScores:
+    plan: dict[str, Any]
+    row: dict[str, Any]
+    results: list[dict[str, Any]]
+    failures: list[str]
+
+    @property
+    def planned(self) -> int:
+        return len(self.row["cells"])
+
+    @property
+    def complete(self) -> bool:
+        return len(self.results) == self.planned
+
+    @property
+    def capped(self) -> bool:
+        return any(result["capped"] for result in self.results)
+
+    def values(self, metric: str) -> list[float]:
+        part = "validation" if self.plan["protocol"] == "validation-only" else "test"
+        return [result[part][metric] for result in self.results]
+
+    def mean(self, metric: str) -> float | None:
+        """None unless every seed is there: a mean over fewer would pass for the planned one."""
+        return statistics.fmean(self.values(metric)) if self.complete else None
+
+    def std(self, metric: str) -> float | None:
+        return statistics.stdev(self.values(metric)) if self.complete and self.planned > 1 else None
+
+
+def row_scores(record: StudyRecord, plan: dict[str, Any]) -> list[RowScores]:
+    return [
+        RowScores(
+            plan,
+            row,
+            [record.results[cell["key"]] for cell in row["cells"] if cell["key"] in record.results],
+            [
+                record.failures[cell["key"]]
+                for cell in row["cells"]
+                if cell["key"] in record.failures
+            ],
+        )
+        for row in plan["rows"]
+    ]
+
+
+def swept_keys(record: StudyRecord) -> list[str]:
+    rows = [row for plan in record.plans for row in plan["rows"]]
+    return list(dict.fromkeys(key for row in rows for key in row["swept"]))
+
+
+def caveats(plan: dict[str, Any]) -> str:
+    """For the `note` column of a CSV file, which has no caption to say it."""
+    words = ["synthetic data" if plan["synthetic"] else "", _CAVEATS.get(plan["protocol"], "")]
+    return "; ".join(filter(None, words))
+
+
+def runs_frame(record: StudyRecord) -> pd.DataFrame:
+    columns = ["dataset", "method", "seed", "metric", "value", "validation", "best_epoch", "cell"]
+    lines = [
+        {
+            "dataset": plan["dataset"],
+            "method": scores.row["label"],
+            "seed": result["seed"],
+            "metric": metric,
+            "value": result["test"].get(metric),
+            "validation": result["validation"].get(metric),
+            "best_epoch": result["best_epoch"],
+            "cell": result["key"],
+            **scores.row["swept"],
+            "note": caveats(plan),
+        }
+        for plan in record.plans
+        for scores in row_scores(record, plan)
+        for result in scores.results
+        for metric in plan["metrics"]
+    ]
+    return pd.DataFrame(lines, columns=[*columns, *swept_keys(record), "note"], dtype=object)

@@ -1,0 +1,126 @@
+"""A study's rows, and the settings that each one gets on a dataset."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from search_spaces.stored import Block, stored_blocks
+from search_spaces.study import MethodEntry, Study, parse_method
+from study.options import Options
+from trainables.errors import InputError, match_name
+from trainables.method import Method
+
+SPLIT_SEED = "data.split_seed"
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    method: Method
+    """With the settings that define the row, swept ones included."""
+    swept: Mapping[str, Any]
+
+    @property
+    def locked(self) -> set[str]:
+        return {*self.method.fixed, *self.method.overrides}
+
+    @property
+    def title(self) -> str:
+        values = ", ".join(f"{key.partition('.')[2]}={value}" for key, value in self.swept.items())
+        return f"{self.label} ({values})" if values else self.label
+
+    def open_part(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `values` that this row has and is not defined by."""
+        keys = set(self.method.keys) - self.locked
+        return {key: value for key, value in values.items() if key in keys}
+
+
+@dataclass(frozen=True)
+class Resolved:
+    method: Method
+    split_seed: int | None
+    guesses: list[str]
+    notes: list[str]
+
+
+def rows_of(study: Study, options: Options) -> list[Row]:
+    entries = [*study.methods, *(MethodEntry(method=name) for name in options.add)]
+    rows: dict[str, Row] = {}
+    for entry in entries:
+        for row in _swept_rows(entry, study.sweep):
+            if rows.setdefault(row.title.lower(), row) != row:
+                raise InputError(f"two different rows are called {row.title}; give one a label")
+    keys = keys_of(rows.values())
+    for key in study.sweep:
+        match_name("swept key", key, keys)
+        if not any(key in row.swept for row in rows.values()):
+            raise InputError(f"{key} cannot be swept: it defines every method that has it")
+    for block in study.settings:
+        _check_block(block, list(rows.values()))
+    for figures in study.paper.values():
+        for label in figures:
+            match_name("row in [paper]", label, [row.label for row in rows.values()])
+    return list(rows.values())
+
+
+def _swept_rows(entry: MethodEntry, sweep: Mapping[str, list[Any]]) -> Iterable[Row]:
+    method = parse_method(entry.method).with_settings(entry.set)
+    label = entry.label or method.name
+    keys = list(Row(label, method, {}).open_part(sweep))
+    for values in itertools.product(*(sweep[key] for key in keys)):
+        swept = dict(zip(keys, values, strict=True))
+        yield Row(label, method.with_settings(swept), swept)
+
+
+def keys_of(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row.method.keys))
+
+
+def _check_block(block: Block, rows: Sequence[Row]) -> None:
+    for key in block.values:
+        match_name("key", key, [*keys_of(rows), SPLIT_SEED])
+    for section, names in [("encoder", block.encoders), ("loss", block.losses)]:
+        parts = [row.method.parts[section].name for row in rows if section in row.method.parts]
+        for name in names:
+            match_name(f"{section} in [[settings]]", name, parts)
+    if SPLIT_SEED in block.values and (block.encoders or block.losses):
+        raise InputError(f"{SPLIT_SEED} must be the same for all rows, so that they compare")
+
+
+def check_options(rows: Sequence[Row], options: Options) -> list[str]:
+    """Refuse names and values that fit no row, and say which rows `--set` skips."""
+    for name in options.only:
+        match_name("method", name.replace("+", "-"), [row.label.replace("+", "-") for row in rows])
+    skipped = []
+    for key in options.settings:
+        match_name("key", key, [*keys_of(rows), SPLIT_SEED])
+        if labels := dict.fromkeys(row.label for row in rows if key in row.locked):
+            skipped.append(f"--set {key} is skipped where it defines the row: {', '.join(labels)}")
+    for row in rows:
+        row.method.with_settings(row.open_part(options.settings))
+    return skipped
+
+
+def is_wanted(row: Row, options: Options) -> bool:
+    names = [name.replace("+", "-").lower() for name in options.only]
+    return not names or row.label.replace("+", "-").lower() in names
+
+
+def resolve(row: Row, dataset: str, study: Study, options: Options) -> Resolved:
+    """Later wins: the class's default, the dataset's settings, the study's, `--set`."""
+    blocks = [*stored_blocks(dataset), *study.settings, Block(values=dict(options.settings))]
+    blocks = [block for block in blocks if block.applies_to(row.method, dataset)]
+    origins = {key: block for block in blocks for key in block.values}
+    values = {key: block.values[key] for key, block in origins.items()}
+    split_seed = values.get(SPLIT_SEED)
+    if split_seed is not None and not (type(split_seed) is int and 0 <= split_seed < 2**32):
+        raise InputError(f"{SPLIT_SEED} = {split_seed!r}: expected a whole number, 0 or more")
+    method = row.method.with_settings(row.open_part(values))
+    used = [key for key in row.open_part(method.effective_settings()) if key in origins]
+    return Resolved(
+        method,
+        split_seed,
+        guesses=[key for key in used if origins[key].source == "guess"],
+        notes=list(dict.fromkeys(note for key in used if (note := origins[key].note))),
+    )

@@ -1,0 +1,146 @@
+"""The command line. Imports wait inside the commands, so that help and mistakes answer at once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from study.console import messages
+from trainables.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    help="Train, search and report studies of contrastive recommenders.",
+    epilog="`run` may be left out: `python -m study.run ablation`. See `run --help` for options.",
+)
+
+Names = list[str] | None
+ResultsOption = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
+
+
+@app.command()
+def run(
+    study: Annotated[str, Argument(help="A study's name, a .toml file, or `grid`.")],
+    encoders: Annotated[Names, Option(metavar="A,B", help="The encoders of a grid.")] = None,
+    losses: Annotated[Names, Option(metavar="X,Y", help="The losses of a grid.")] = None,
+    datasets: Annotated[
+        Names, Option(metavar="A,B", help="Names, paths or `paper`.", show_default="demo")
+    ] = None,
+    only: Annotated[Names, Option(metavar="METHOD,...", help="Train only these rows.")] = None,
+    add: Annotated[Names, Option(metavar="ENCODER+LOSS", help="One more row.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Repeats of each row.")] = 3,
+    settings: Annotated[
+        Names, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+    ] = None,
+    protocol: Annotated[
+        str, Option(metavar="validation|paper", help="`paper` chooses the epoch on test data.")
+    ] = "validation",
+    validation_only: Annotated[
+        bool, Option("--validation-only", help="No retraining and no test score.")
+    ] = False,
+    results: ResultsOption = Path("results"),
+    cpus_per_trial: Annotated[float, Option(metavar="N", help="Cores for each trial.")] = 1,
+    gpus_per_trial: Annotated[
+        float | None, Option(metavar="N", help="0 to 1.", show_default="1 if there is a GPU")
+    ] = None,
+    parallel: Annotated[
+        int | None, Option(metavar="N", help="Trials at once.", show_default="all that fit")
+    ] = None,
+    inline: Annotated[
+        bool, Option("--inline", help="Train in this process, one cell at a time, without Ray.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cells; train nothing.")] = False,
+) -> None:
+    """Run STUDY, my.toml or grid, and write its tables."""
+    from study import runner
+    from study.options import Options, Resources, parse_protocol, parse_settings, split_names
+    from study.requests import requests_for
+    from study.results import Results
+
+    options = Options(
+        datasets=split_names(datasets or ["demo"]),
+        only=split_names(only),
+        add=split_names(add),
+        seeds=seeds,
+        settings=parse_settings(settings),
+        protocol=parse_protocol(protocol, validation_only),
+    )
+    resources = Resources(None, cpus_per_trial, gpus_per_trial, parallel, inline)
+    folder = Results.at(results)
+    plans = runner.plan_all(
+        requests_for(study, split_names(encoders), split_names(losses), options)
+    )
+    if dry_run:
+        runner.dry_run(plans, folder)
+    elif failed := runner.run(plans, folder, resources):
+        messages.print(f"{failed} cells failed; run the same command to try them again")
+        raise typer.Exit(1)
+
+
+@app.command("list")
+def list_() -> None:
+    """Show the studies, datasets, encoders and losses, with their settings."""
+    from study.listing import list_everything
+
+    list_everything()
+
+
+@app.command()
+def data(dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")]) -> None:
+    """Fetch, check and describe a dataset."""
+    from study.listing import describe_dataset
+
+    describe_dataset(dataset)
+
+
+@app.command()
+def report(results: ResultsOption = Path("results")) -> None:
+    """Redraw every table from MLflow, training nothing."""
+    from study.results import Results
+    from study.runner import redraw
+
+    redraw(Results.existing(results))
+
+
+@app.command()
+def ui(
+    results: ResultsOption = Path("results"),
+    port: Annotated[int, Option(help="The port on 127.0.0.1.")] = 5000,
+) -> None:
+    """Open the MLflow UI on this results folder, on loopback."""
+    from study.results import Results
+    from study.tracking.ui import serve
+
+    serve(Results.existing(results), port)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Exit status: 0 all cells done, 1 some failed, 2 bad input, 130 interrupted."""
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    command = typer.main.get_group(app)
+    if words[0].lower() in command.commands:
+        words[0] = words[0].lower()
+    elif words[0] not in ("-h", "--help"):
+        words.insert(0, "run")
+    try:
+        status = command.main(words, "python -m study.run", standalone_mode=False) or 0
+    except InputError as error:
+        return _fail(str(error), 2)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    if status == 130:
+        messages.print("interrupted; run the same command to go on from here")
+    return status
+
+
+def _fail(message: str, status: int) -> int:
+    messages.print(f"error: {' '.join(message.splitlines())}")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

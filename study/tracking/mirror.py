@@ -1,0 +1,74 @@
+"""Keeps MLflow in step with a results folder."""
+
+import threading
+from typing import Self
+
+from study.console import messages
+from study.tracking.cells import mirror_cell
+from study.tracking.store import Store
+from study.tracking.studies import mirror_plan
+from trainables.folder import Folder
+
+_SECONDS_BETWEEN_COPIES = 2
+
+
+def mirror_all(store: Store) -> None:
+    """For when nothing is training."""
+    for folder in store.results.cell_folders():
+        mirror_cell(store, folder, running=False)
+    for run in store.runs["cell"].values():
+        if (
+            run.status == "RUNNING"
+            and not Folder.of_cell(store.results.root, run.tags["cell"]).finished
+        ):
+            store.set_status(run, "KILLED")
+    for file in store.results.plan_files():
+        mirror_plan(store, file)
+
+
+class LiveMirror:
+    """Copies changed cells from a thread, so that a slow or absent MLflow never delays training."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._changed: set[Folder] = set()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._copy_until_stopped, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop.set()
+        self._thread.join()
+
+    def notice(self, folder: Folder) -> None:
+        self._changed.add(folder)
+
+    def _copy_until_stopped(self) -> None:
+        behind = False
+        while not self._stop.wait(_SECONDS_BETWEEN_COPIES):
+            try:
+                if behind:
+                    self._store.refresh()  # a request may have been carried out but not answered
+                self._copy()
+                behind = False
+            except Exception as error:
+                if not behind:
+                    messages.print(
+                        f"MLflow cannot be written to ({type(error).__name__}); "
+                        "training goes on, and MLflow catches up when it can"
+                    )
+                behind = True
+
+    def _copy(self) -> None:
+        for folder in self._changed.copy():
+            if self._stop.is_set():
+                return
+            self._changed.discard(folder)
+            try:
+                mirror_cell(self._store, folder, running=True)
+            except Exception:
+                self._changed.add(folder)
+                raise

@@ -1,0 +1,140 @@
+"""An MLflow store, seen as runs that each have a kind and a key."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from study.results import Results
+from study.tracking import database
+
+_OURS = "recstudy"
+KINDS = ("cell", "study")
+"""A run carries its key in the tag named after its kind."""
+
+
+@dataclass
+class Run:
+    id: str
+    artifact_uri: str
+    status: str
+    tags: dict[str, str]
+
+
+class Store:
+    def __init__(self, results: Results, tracking_uri: str | None = None) -> None:
+        self.results = results
+        file = results.root / "mlflow.db"
+        database.prepare(file)
+        self.uri = database.sqlite_uri(file)
+        self._artifact_root = (results.root / "artifacts").as_uri()
+        self.client = MlflowClient(self.uri)
+        self.refresh()
+
+    def refresh(self) -> None:
+        experiments = self.client.search_experiments(filter_string=f"tags.{_OURS} = 'true'")
+        self._experiments = {found.name: found.experiment_id for found in experiments}
+        self.runs: dict[str, dict[str, Run]] = {kind: {} for kind in KINDS}
+        for found in self._search():
+            tags, info = found.data.tags, found.info
+            kind = tags.get("kind", "")
+            if kind in KINDS and kind in tags:
+                run = Run(info.run_id, info.artifact_uri, info.status, dict(tags))
+                self.runs[kind][tags[kind]] = run
+
+    def _search(self) -> Iterator[Any]:
+        token = None
+        while self._experiments:
+            page = self.client.search_runs(
+                list(self._experiments.values()), max_results=5000, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _experiment(self, name: str) -> str:
+        if name not in self._experiments:
+            found = self.client.get_experiment_by_name(name)
+            if found is None:
+                tags = {_OURS: "true", "mlflow.experimentKind": "custom_model_development"}
+                identifier = self.client.create_experiment(name, self._artifact_root, tags)
+            else:
+                identifier = found.experiment_id
+                if found.lifecycle_stage == "deleted":
+                    self.client.restore_experiment(identifier)
+                self.client.set_experiment_tag(identifier, _OURS, "true")
+            self._experiments[name] = identifier
+            if found is not None:
+                self.refresh()
+        return self._experiments[name]
+
+    def run(
+        self,
+        kind: str,
+        key: str,
+        experiment: str,
+        name: str,
+        tags: Mapping[str, str] | None = None,
+        started: float | None = None,
+    ) -> Run:
+        """Find the run, or create it."""
+        experiment_id = self._experiment(experiment)
+        if key not in self.runs[kind]:
+            tags = {"kind": kind, kind: key, **(tags or {})}
+            info = self.client.create_run(experiment_id, milliseconds(started), tags, name).info
+            self.runs[kind][key] = Run(info.run_id, info.artifact_uri, info.status, tags)
+        return self.runs[kind][key]
+
+    def delete(self, kind: str, key: str) -> None:
+        self.client.delete_run(self.runs[kind][key].id)
+        del self.runs[kind][key]
+
+    def log(self, run: Run, metrics: list[Metric], params: Mapping[str, Any] | None = None) -> None:
+        listed = [Param(key, str(value)) for key, value in (params or {}).items()]
+        self.client.log_batch(run.id, metrics, listed)
+
+    def tag(self, run: Run, tags: Mapping[str, str]) -> None:
+        changed = {key: value for key, value in tags.items() if run.tags.get(key) != value}
+        if changed:
+            self.client.log_batch(run.id, tags=[RunTag(*tag) for tag in changed.items()])
+            run.tags |= changed
+
+    def set_status(self, run: Run, status: str, ended: float | None = None) -> None:
+        if status == run.status:
+            return
+        if status == "RUNNING":
+            self.client.update_run(run.id, status)
+        else:
+            self.client.set_terminated(run.id, status, milliseconds(ended))
+        run.status = status
+
+    def artifacts(self, run: Run) -> ArtifactRepository:
+        return get_artifact_repository(run.artifact_uri, tracking_uri=self.uri)
+
+    def lost(self, run: Run, name: str) -> bool:
+        """Whether someone removed an artifact that the embedded store keeps as a plain file."""
+        ours = run.artifact_uri.startswith(self._artifact_root)
+        return ours and not (self.results.root / "artifacts" / run.id / "artifacts" / name).exists()
+
+    def write(self, run: Run, name: str, content: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, Path(name).name)
+            file.write_bytes(content)
+            self.artifacts(run).log_artifact(str(file), name.rpartition("/")[0] or None)
+
+    def read(self, run: Run, name: str) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            file = self.artifacts(run).download_artifacts(name, folder)
+            return json.loads(Path(file).read_bytes())
+
+
+def milliseconds(seconds: float | None) -> int:
+    return int((time.time() if seconds is None else seconds) * 1000)

@@ -1,0 +1,64 @@
+"""One summary run a study: it holds the plans, and the tables drawn from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from study.tracking.store import Store
+from trainables.files import read_json
+
+EXPERIMENT = "Study tables"
+_LONGEST_TAG = 5000
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    """All that a study's tables and figures are drawn from."""
+
+    name: str
+    plans: list[dict[str, Any]]
+    results: Mapping[str, dict[str, Any]]
+    failures: Mapping[str, str]
+
+
+def mirror_plan(store: Store, file: Path) -> None:
+    read_json(file)  # refuses a damaged or newer one
+    name = file.parents[1].name
+    run = store.run("study", name, EXPERIMENT, name, {"mlflow.source.name": "recstudy"})
+    store.write(run, f"plans/{file.name}", file.read_bytes())
+    store.set_status(run, "FINISHED")
+
+
+def read_study(store: Store, name: str) -> StudyRecord:
+    summary = store.runs["study"][name]
+    files = sorted(found.path for found in store.artifacts(summary).list_artifacts("plans"))
+    plans = [store.read(summary, file) for file in files]
+    keys = {cell["key"] for plan in plans for row in plan["rows"] for cell in row["cells"]}
+    runs = {key: store.runs["cell"][key] for key in keys & store.runs["cell"].keys()}
+    return StudyRecord(
+        name,
+        plans,
+        {
+            key: store.read(run, "result.json")
+            for key, run in runs.items()
+            if run.status == "FINISHED"
+        },
+        {key: run.tags["error"] for key, run in runs.items() if run.status == "FAILED"},
+    )
+
+
+def publish(store: Store, name: str, files: Mapping[str, bytes]) -> list[str]:
+    """Store a study's outputs. Returns the names of earlier outputs that no longer exist."""
+    run = store.runs["study"][name]
+    artifacts = store.artifacts(run)
+    earlier = [found.path for found in artifacts.list_artifacts() if not found.is_dir]
+    stale = [file for file in earlier if file not in files]
+    for file in stale:
+        artifacts.delete_artifacts(file)
+    for file, content in files.items():
+        store.write(run, file, content)
+    table = files["table.md"].decode()
+    shown = table if len(table) <= _LONGEST_TAG else "The table is `table.md`, under Artifacts."
+    store.tag(run, {"mlflow.note.content": shown})
+    return stale

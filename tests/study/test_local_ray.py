@@ -1,0 +1,73 @@
+"""The real command under a real Ray."""
+
+import ipaddress
+import json
+import os
+import shutil
+import signal
+from contextlib import suppress
+
+import psutil
+
+from tests.support import PARTS, mlflow_runs, start, wait_until
+
+
+def addresses(process):
+    """Both ends of every network socket that the process or its descendants hold."""
+    found = set()
+    for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]:
+        with suppress(psutil.Error):
+            for socket in member.net_connections("inet"):
+                found |= {end.ip for end in (socket.laddr, socket.raddr) if end}
+    return found
+
+
+def is_loopback(address):
+    return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+
+
+def curves(results):
+    cells = [json.loads(file.read_text()) for file in results.glob("cells/*/result.json")]
+    return {cell["key"]: [epoch["loss"] for epoch in cell["history"]] for cell in cells}
+
+
+def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without_ray(
+    results, tiny, cli, monkeypatch
+):
+    folder, home = results.parent, results.parent / "home"
+    home.mkdir()
+    shutil.copytree(tiny, folder / "data")
+    shutil.copy(PARTS, folder / "mine.py")
+    words = ["grid", "--encoders", "pLightGCN", "--losses", "RCL,mine.py:Hinge", "--seeds", 2]
+    words += ["--datasets", "./data", "--set", "train.epochs=150", "--set", "train.patience=150"]
+
+    first = start(*words, "--cpus-per-trial", 0.5, cwd=folder, env={"HOME": str(home)})
+    live = wait_until(
+        lambda: [run for run in mlflow_runs(results) if "curve/loss" in run.data.metrics], first
+    )
+    seen = addresses(first)
+    os.killpg(first.pid, signal.SIGINT)
+    _, err = first.communicate()
+    assert live[0].info.status == "RUNNING"
+    assert seen and all(map(is_loopback, seen)), seen
+    assert first.returncode == 130 and "interrupted" in err and "Traceback" not in err
+    assert "RUNNING" not in {run.info.status for run in mlflow_runs(results)}
+    assert not (home / ".ray").exists() and not (home / "ray_bootstrap_config.yaml").exists()
+
+    resumable = {
+        file.parent.name: json.loads(file.read_text())["history"]
+        for file in results.glob("cells/*/progress.json")
+    }
+    second = start(*words, cwd=folder)
+    out, err = second.communicate()
+    assert second.returncode == 0, err
+    assert all(line[:1] in "[1234W" for line in err.splitlines()), "Ray's logs must not show"
+    assert any(resumable.values())
+    for key, history in resumable.items():
+        final = json.loads((results / "cells" / key / "result.json").read_text())["history"]
+        assert final[: len(history)] == history  # timestamps too, so these were not redone
+    assert [run.info.status for run in mlflow_runs(results)] == ["FINISHED"] * 4
+
+    monkeypatch.chdir(folder)
+    assert cli(*words, "--inline", "--results", "inline").out == out
+    assert curves(folder / "inline") == curves(results)

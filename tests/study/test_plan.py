@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import pytest
+
+from search_spaces.stored import FOLDER, stored_blocks
+from search_spaces.study import study_names
+from study.datasets import demo
+from study.datasets.catalogue import CATALOGUE
+from study.options import Options
+from study.plan import Planner
+from study.requests import requests_for
+from study.rows import check_options, keys_of
+from trainables.registry import ENCODERS, LOSSES
+
+DATASET = demo.generate(30, 40)
+
+
+def plan_of(study, dataset="demo", **options):
+    (request,) = requests_for(str(study), [], [], Options(**options))
+    return Planner(replace(DATASET, name=dataset)).plan(request)
+
+
+def settings_of(plan):
+    return {row.row.title: row.repeats[0].cell.identity["settings"] for row in plan.rows}
+
+
+def test_a_dataset_chosen_by_name_gets_its_own_settings():
+    for dataset, expected in [("yelp2018", (2, 0.2)), ("amazon-book", (3, 1.0))]:
+        settings = settings_of(plan_of("ablation", dataset))["pLightGCN-RCL"]
+        assert (settings["encoder.layers"], settings["loss.lambda"]) == expected
+
+
+def test_set_skips_the_keys_that_define_a_row_and_says_so():
+    plan = plan_of("ablation", settings={"loss.gamma": 1, "encoder.layer_weights": "learned"})
+    settings = settings_of(plan)
+    gammas = {label: values.get("loss.gamma") for label, values in settings.items()}
+    assert list(gammas.values()) == [None, None, 0, 0, 1, 0, 1]
+    assert settings["LightGCN-CL"]["encoder.layer_weights"] == "mean"
+    skipped = check_options(plan.request.rows, plan.request.options)
+    assert skipped[0].endswith("LightGCN-CL, pLightGCN-CL, pLightGCN-PCL")
+
+
+def test_later_sources_win_and_swept_keys_stay(tmp_path):
+    (tmp_path / "my.toml").write_text(
+        'methods = ["MF-RCL", "MF-BPR",'
+        '{ method = "mf+rcl", label = "Cold", set.loss.tau = 0.05 }]\n'
+        'sweep = { "loss.gamma" = [1, 2] }\n'
+        "[[settings]]\nvalues = { train.lr = 0.5, train.l2 = 0.25 }\n"
+    )
+    by_hand = {"train.l2": 0.125, "loss.gamma": 7, "loss.tau": 0.7}
+    settings = settings_of(plan_of(tmp_path / "my.toml", settings=by_hand))
+    assert list(settings)[:4] == [
+        "MF-RCL (gamma=1)",
+        "MF-RCL (gamma=2)",
+        "MF-BPR",
+        "Cold (gamma=1)",
+    ]
+    keys = ["encoder.dim", "train.batch_size", "train.lr", "train.l2", "loss.gamma", "loss.tau"]
+    assert [settings["MF-RCL (gamma=2)"][key] for key in keys] == [64, 256, 0.5, 0.125, 2, 0.7]
+    assert settings["Cold (gamma=1)"]["loss.tau"] == 0.05
+
+
+def test_each_repeat_has_its_own_split_unless_it_is_pinned():
+    for settings, seeds in [({}, [0, 1, 2]), ({"data.split_seed": 5}, [5, 5, 5])]:
+        repeats = plan_of("ablation", settings=settings).rows[0].repeats
+        assert [repeat.split_seed for repeat in repeats] == seeds
+        assert len({repeat.cell.data_hash for repeat in repeats}) == len(set(seeds))
+
+
+def test_the_papers_figures_stand_only_beside_its_datasets():
+    def figures(*arguments, **options):
+        return plan_of("ablation", *arguments, **options).record()["rows"][-1]["paper"]
+
+    assert figures("yelp2018") == {"recall_at_20": 0.0696, "ndcg_at_20": 0.0564}
+    assert figures("demo") == figures("gowalla") == figures("yelp2018-own") == {}
+    assert figures("yelp2018", protocol="validation-only") == {}
+
+
+def test_guesses_are_recorded_until_they_are_replaced():
+    for settings, guesses in [({}, ["loss.tau"]), ({"loss.tau": 0.3}, [])]:
+        assert (
+            plan_of("ablation", "amazon-book", settings=settings).rows[-1].resolved.guesses
+            == guesses
+        )
+
+
+@pytest.mark.parametrize("dataset", ["demo", *CATALOGUE])
+def test_every_built_in_study_plans_on_every_dataset(dataset):
+    for study in study_names():
+        for request in requests_for(study, [], [], Options(seeds=1)):
+            plan = Planner(replace(DATASET, name=dataset)).plan(request)
+            assert len({row.repeats[0].cell.key for row in plan.rows}) > 1
+
+
+@pytest.mark.parametrize("file", sorted((FOLDER / "datasets").glob("*.toml")), ids=lambda f: f.stem)
+def test_stored_settings_name_real_parts_and_keys_and_their_source(file):
+    (grid,) = requests_for("grid", list(ENCODERS), list(LOSSES), Options())
+    assert file.stem in ["demo", *CATALOGUE]
+    for block in stored_blocks(file.stem):
+        assert block.source != "user"
+        assert set(block.encoders) <= set(ENCODERS) and set(block.losses) <= set(LOSSES)
+        assert set(block.values) <= set(keys_of(grid.rows))

@@ -1,0 +1,137 @@
+"""Commands from start to finish, trained in this process."""
+
+import json
+import shutil
+import statistics
+
+import pandas as pd
+import pytest
+
+from study.results import Results
+from study.tracking.store import Store
+from tests.support import PARTS, mlflow_runs, snapshot
+
+PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
+
+
+def test_all_25_pairs_and_popularity_train(quick, results):
+    encoders = "Popularity,MF,NGCF,LR-GCCF,LightGCN,pLightGCN"
+    quick("grid", "--encoders", encoders, "--losses", "bpr,cl,wcl,pcl,rcl", "--seeds", 1)
+    runs = pd.read_csv(results / "grid" / "runs.csv")
+    assert runs.method.nunique() == runs.cell.nunique() == 26
+    assert runs.value.between(0.05, 1).all()
+
+
+def test_a_table_is_the_mean_and_spread_of_its_cells_in_every_format(quick, results):
+    done = quick(*PAIR)
+    cells = [json.loads(file.read_text()) for file in results.glob("cells/*/result.json")]
+    values = [cell["test"]["recall_at_20"] for cell in cells if cell["method"] == "MF-RCL"]
+    mean, std = statistics.mean(values), statistics.stdev(values)
+    assert f"{mean:.4f} ± {std:.4f}" in done.out
+    assert f"| MF-RCL † | {mean:.4f} ± {std:.4f} |" in (results / "grid/table.md").read_text()
+    assert rf"{mean:.4f} $\pm$ {std:.4f}" in (results / "grid/table.tex").read_text()
+    table = pd.read_csv(results / "grid/table.csv").set_index(["method", "metric"])
+    assert table.loc["MF-RCL", "recall_at_20"]["mean"] == pytest.approx(mean)
+    assert "train.epochs=2" in done.out and "epoch cap" in done.out
+
+
+def test_mlflow_has_a_run_a_cell_with_settings_curves_and_metrics(quick, results):
+    quick(*PAIR)
+    runs = {run.info.run_name: run for run in mlflow_runs(results)}
+    assert sorted(runs) == ["MF-BPR seed 0", "MF-BPR seed 1", "MF-RCL seed 0", "MF-RCL seed 1"]
+    run, client = runs["MF-RCL seed 1"], Store(Results.at(results)).client
+    cell = json.loads((results / "cells" / run.data.tags["cell"] / "result.json").read_text())
+    assert (run.info.status, run.data.params["loss.tau"]) == ("FINISHED", "0.2")
+    assert run.data.metrics["recall_at_20"] == cell["test"]["recall_at_20"]
+    curve = client.get_metric_history(run.info.run_id, "curve/loss")
+    assert [point.value for point in curve] == [epoch["loss"] for epoch in cell["history"]]
+    (summary,) = mlflow_runs(results, "study")
+    stored = {found.path for found in client.list_artifacts(summary.info.run_id)}
+    assert stored >= {"plans", "runs.csv", "table.csv", "table.md", "table.tex"}
+
+
+def test_only_leaves_gaps_and_a_second_run_trains_just_what_is_missing(quick, results):
+    quick(*PAIR, "--only", "mf+bpr", "--seeds", 1)
+    quick(*PAIR, "--only", "mf-rcl")
+    text = (results / "grid/table.md").read_text()
+    assert "| MF-BPR † | — | — | 1 of 2 |" in text
+    assert (
+        pd.read_csv(results / "grid/table.csv")["mean"].isna().tolist() == [True] * 2 + [False] * 2
+    )
+
+    assert "1 cells to train, 3 done" in quick(*PAIR).err
+    cells, runs = snapshot(results / "cells"), {run.info.run_id for run in mlflow_runs(results)}
+    assert "0 cells to train" in quick(*PAIR).err
+    assert snapshot(results / "cells") == cells
+    assert {run.info.run_id for run in mlflow_runs(results)} == runs and len(runs) == 4
+
+
+def test_a_failing_cell_is_a_gap_and_the_others_finish(quick, results):
+    done = quick("grid", "--encoders", "MF", "--losses", f"{PARTS}:Raises,BPR", status=1)
+    assert "parts.py, line" in done.err and "a fault in the user's loss" in done.out
+    assert "| MF-Raises | — | — | 0 of 2, 2 failed |" in (results / "grid/table.md").read_text()
+    statuses = sorted(run.info.status for run in mlflow_runs(results))
+    assert statuses == ["FAILED", "FAILED", "FINISHED", "FINISHED"]
+
+
+def test_datasets_run_one_at_a_time_fill_one_table_that_marks_the_synthetic_one(quick, results):
+    quick(*PAIR, "--seeds", 1)
+    done = quick(*PAIR, "--seeds", 1, "--datasets", "demo")
+    assert set(pd.read_csv(results / "grid/runs.csv").dataset) == {"demo", "tiny"}
+    assert "demo (synthetic)" in done.out
+    assert all("synthetic" in file.read_text() for file in (results / "grid").glob("*.*"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "folder", "mark"),
+    [
+        (["--protocol", "paper"], "grid-paper", "test"),
+        (["--validation-only"], "grid-validation", "validation"),
+    ],
+)
+def test_other_protocols_have_their_own_marked_folder(quick, results, flags, folder, mark):
+    quick(*PAIR, "--seeds", 1, *flags)
+    assert not (results / "grid").exists()
+    runs = pd.read_csv(results / folder / "runs.csv")
+    assert runs.note.str.contains(mark).all()
+    assert runs.value.isna().all() == (mark == "validation")
+    assert f"on {mark} data" in (results / folder / "table.md").read_text()
+
+
+def test_report_redraws_from_mlflow_alone(quick, cli, results):
+    quick(*PAIR)
+    before = {file: file.read_bytes() for file in (results / "grid").glob("*.*")}
+    for name in ("cells", "selections", "grid"):
+        shutil.rmtree(results / name)
+    assert cli("report", "--results", results).status == 0
+    assert snapshot(results / "grid") == before
+
+
+def test_a_cell_whose_folder_is_deleted_is_trained_anew_with_one_run(quick, results):
+    quick(*PAIR, "--seeds", 1)
+    before = {run.info.run_id for run in mlflow_runs(results)}
+    shutil.rmtree(next(results.glob("cells/*")))
+    quick(*PAIR, "--seeds", 1)
+    after = {run.info.run_id for run in mlflow_runs(results)}
+    assert (len(after), len(after & before)) == (2, 1)
+
+
+def test_what_was_deleted_in_the_ui_comes_back(quick, cli, results):
+    quick(*PAIR, "--seeds", 1)
+    client = Store(Results.at(results)).client
+    client.delete_experiment(client.get_experiment_by_name("tiny").experiment_id)
+    assert "—" not in cli("report", "--results", results).out
+    assert len(mlflow_runs(results)) == 2
+
+
+def test_dry_run_lists_cells_and_writes_nothing(quick, results):
+    quick(*PAIR, "--only", "MF-BPR")
+    before = snapshot(results)
+    done = quick(*PAIR, "--dry-run")
+    assert (done.out.count("to do"), done.out.count("done")) == (2, 2)
+    assert snapshot(results) == before
+
+
+def test_list_names_studies_datasets_parts_and_settings(cli):
+    out = cli("list").out
+    assert all(word in out for word in ("applicability", "yelp2018", "LR-GCCF", "loss.lambda"))
