@@ -21,8 +21,10 @@ def local_ray() -> Iterator[None]:
         # Unless it finds this file, Ray asks cloud metadata addresses where it is running.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         # Ray would make a token itself, and announce it.
-        Path(home, ".ray").mkdir()
-        Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
+        token = Path(home, ".ray", "auth_token")
+        token.parent.mkdir(mode=0o700)
+        token.touch(mode=0o600)
+        token.write_text(secrets.token_hex(32))
         with patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
             import ray
 

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import re
 import shutil
 import signal
 from contextlib import suppress
@@ -38,10 +39,10 @@ def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without
     home.mkdir()
     shutil.copytree(tiny, folder / "data")
     shutil.copy(PARTS, folder / "mine.py")
-    words = ["grid", "--encoders", "pLightGCN", "--losses", "RCL,mine.py:Hinge", "--seeds", 2]
-    words += ["--datasets", "./data", "--set", "train.epochs=150", "--set", "train.patience=150"]
+    words = ["grid", "--encoders", "pLightGCN", "--losses", "RCL,mine.py:Hinge", "--seeds", 1]
+    words += ["--datasets", "./data", "--set", "train.epochs=200", "--set", "train.patience=200"]
 
-    first = start(*words, "--cpus-per-trial", 0.5, cwd=folder, env={"HOME": str(home)})
+    first = start(*words, cwd=folder, env={"HOME": str(home)})
     live = wait_until(
         lambda: [run for run in mlflow_runs(results) if "curve/loss" in run.data.metrics], first
     )
@@ -61,12 +62,12 @@ def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without
     second = start(*words, cwd=folder)
     out, err = second.communicate()
     assert second.returncode == 0, err
-    assert all(line[:1] in "[1234W" for line in err.splitlines()), "Ray's logs must not show"
+    assert re.fullmatch(r". cells to train.*\n(\[./.\] .*: done\n)+\nWritten to .*\n", err), err
     assert any(resumable.values())
     for key, history in resumable.items():
         final = json.loads((results / "cells" / key / "result.json").read_text())["history"]
         assert final[: len(history)] == history  # timestamps too, so these were not redone
-    assert [run.info.status for run in mlflow_runs(results)] == ["FINISHED"] * 4
+    assert [run.info.status for run in mlflow_runs(results)] == ["FINISHED"] * 2
 
     monkeypatch.chdir(folder)
     assert cli(*words, "--inline", "--results", "inline").out == out
