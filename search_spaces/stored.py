@@ -22,14 +22,15 @@ class Block(Schema):
     datasets: list[str] = []
     encoders: list[str] = []
     losses: list[str] = []
+    rows: list[str] = []
 
-    def applies_to(self, method: Method, dataset: str) -> bool:
+    def applies_to(self, method: Method, label: str, dataset: str) -> bool:
         parts = method.parts
         loss = parts["loss"].name if "loss" in parts else ""
         wanted = [(self.datasets, dataset), (self.encoders, parts["encoder"].name)]
         return all(
             not names or name.lower() in map(str.lower, names)
-            for names, name in [*wanted, (self.losses, loss)]
+            for names, name in [*wanted, (self.losses, loss), (self.rows, label)]
         )
 
 

@@ -1,9 +1,9 @@
 """A study: a TOML file naming methods, sweeps, figures and the paper's figures."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
 
 from search_spaces.stored import Block, Values
 from search_spaces.text import Schema, dotted, read_toml
@@ -24,6 +24,17 @@ class MethodEntry(Schema):
     set: Values = {}
 
 
+class Figure(Schema):
+    kind: Literal[
+        "line", "matched-temperature", "curves", "layer-weights", "weighting", "own-rank", "mined"
+    ]
+    x: str | None = None
+    """A swept key for `line`; `epoch` or `seconds` for `curves`."""
+    log_x: bool = False
+    gammas: list[NonNegativeFloat] = [0, 1, 2, 3]
+    """For `weighting`."""
+
+
 class Study(Schema):
     title: str = ""
     source: str = ""
@@ -33,6 +44,9 @@ class Study(Schema):
     ] = {}
     metrics: list[str] = Field(["recall_at_20", "ndcg_at_20"], min_length=1)
     settings: list[Block] = []
+    figure: list[Figure] = []
+    include: list[str] = []
+    """Built-in studies that run with this one."""
     paper_datasets: list[str] = []
     paper: dict[str, dict[str, dict[str, float]]] = {}
     """Dataset -> row -> metric -> the figure that the paper prints."""
@@ -49,6 +63,20 @@ class Study(Schema):
     def _known_metrics(cls, metrics: list[str]) -> list[str]:
         return [match_name("metric", metric, METRICS) for metric in metrics]
 
+    @field_validator("include")
+    @classmethod
+    def _known_studies(cls, names: list[str]) -> list[str]:
+        return [match_name("study", name, study_names()) for name in names]
+
+    @model_validator(mode="after")
+    def _figures_have_an_axis(self) -> Self:
+        for figure in self.figure:
+            axes = {"line": list(self.sweep), "curves": ["epoch", "seconds"]}.get(figure.kind)
+            if axes is not None and figure.x not in axes:
+                options = ", ".join(axes) or "a key of `sweep`"
+                raise ValueError(f"the x of a {figure.kind} figure must be one of: {options}")
+        return self
+
 
 def study_names() -> list[str]:
     return sorted(file.stem for file in FOLDER.glob("*.toml"))
@@ -63,7 +91,7 @@ def study_file(reference: str) -> Path:
 def read_study(path: Path) -> Study:
     """Plug-in files are relative to the study's own folder."""
     study = read_toml(path, Study)
-    if not study.methods:
+    if not (study.methods or study.include or study.figure):
         raise InputError(f'{path} names no methods; add a line such as methods = ["MF-BPR"]')
     methods = [
         entry.model_copy(update={"method": anchor_method(entry.method, path.parent)})

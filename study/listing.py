@@ -5,6 +5,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from search_spaces.space import space_names
 from search_spaces.study import read_study, study_file, study_names
 from study.console import output, print_table
 from study.datasets import dataset_names, demo, load_dataset
@@ -24,6 +25,7 @@ def list_everything() -> None:
     _heading("Studies")
     studies = {name: read_study(study_file(name)) for name in study_names()}
     print_table(["Name", "Title", "After"], ([n, s.title, s.source] for n, s in studies.items()))
+    output.print(f"\nSearch spaces: {', '.join(space_names())}")
     _heading(f"Datasets (in {data_folder()})")
     print_table(["Name", "State", "About"], map(_dataset_line, dataset_names()))
     for section, title, parts in [("encoder", "Encoders", ENCODERS), ("loss", "Losses", LOSSES)]:

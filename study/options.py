@@ -1,8 +1,8 @@
 """What a command asks for, beyond the study itself."""
 
+import json
 import shlex
-import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,17 @@ class Options:
     seeds: int = 3
     settings: Mapping[str, Any] = field(default_factory=dict)
     protocol: Protocol = "validation"
+    sweep: Mapping[str, list[Any]] = field(default_factory=dict)
+    trials: int = 0
+    space: str | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.seeds <= 10_000:
             raise InputError(f"--seeds must be from 1 to 10000, not {self.seeds}")
+        if not 0 <= self.trials <= 10_000:
+            raise InputError(f"the number of trials must be from 1 to 10000, not {self.trials}")
+        if self.trials and self.protocol == "paper":
+            raise InputError("a search never sees test data, so it refuses --protocol paper")
         if not self.datasets:
             raise InputError("--datasets names no dataset")
 
@@ -41,6 +48,10 @@ class Options:
             words += ["--add", "+".join(Path(part).name for part in name.split("+"))]
         for key, value in self.settings.items():
             words += ["--set", f"{key}={value}"]
+        for key, values in self.sweep.items():
+            words += ["--sweep", f"{key}={','.join(map(str, values))}"]
+        words += ["--tune", str(self.trials)] if self.trials else []
+        words += ["--space", Path(self.space).name] if self.space else []
         flags = {"paper": ["--protocol", "paper"], "validation-only": ["--validation-only"]}
         return shlex.join(words + flags.get(self.protocol, []))
 
@@ -74,16 +85,27 @@ def split_names(lists: Iterable[str] | None) -> list[str]:
 
 
 def parse_settings(assignments: Iterable[str] | None) -> dict[str, Any]:
-    settings = {}
+    return {key: _value(text) for key, text in _assigned("--set", assignments)}
+
+
+def parse_sweep(assignments: Iterable[str] | None) -> dict[str, list[Any]]:
+    pairs = _assigned("--sweep", assignments)
+    return {key: [_value(word) for word in split_names([text])] for key, text in pairs}
+
+
+def _assigned(flag: str, assignments: Iterable[str] | None) -> Iterator[tuple[str, str]]:
     for assignment in assignments or ():
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not (key and equals and text):
-            raise InputError(f"--set {assignment!r}: expected KEY=VALUE, as in loss.tau=0.1")
-        try:
-            settings[key.lower()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key.lower()] = text
-    return settings
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not (key and text.strip(", ")):
+            raise InputError(f"{flag} {assignment!r}: expected KEY=VALUE, as in loss.tau=0.1")
+        yield key.lower(), text
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def parse_protocol(name: str, validation_only: bool) -> Protocol:

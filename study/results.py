@@ -64,6 +64,9 @@ class Results:
     def cell_folders(self) -> list[Folder]:
         return [Folder(path) for path in sorted(self.root.glob("cells/*/"))]
 
+    def search_files(self) -> list[Path]:
+        return sorted(self.root.glob("searches/*/search.json"))
+
     def plan_files(self) -> list[Path]:
         return sorted(self.root.glob("*/plans/*.json"))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from search_spaces.space import Range
 from search_spaces.stored import Block, stored_blocks
 from search_spaces.study import MethodEntry, Study, parse_method
 from study.options import Options
@@ -48,14 +49,10 @@ def rows_of(study: Study, options: Options) -> list[Row]:
     entries = [*study.methods, *(MethodEntry(method=name) for name in options.add)]
     rows: dict[str, Row] = {}
     for entry in entries:
-        for row in _swept_rows(entry, study.sweep):
+        for row in _swept_rows(entry, {**study.sweep, **options.sweep}):
             if rows.setdefault(row.title.lower(), row) != row:
                 raise InputError(f"two different rows are called {row.title}; give one a label")
-    keys = keys_of(rows.values())
-    for key in study.sweep:
-        match_name("swept key", key, keys)
-        if not any(key in row.swept for row in rows.values()):
-            raise InputError(f"{key} cannot be swept: it defines every method that has it")
+    _check_sweep(study.sweep, list(rows.values()))
     for block in study.settings:
         _check_block(block, list(rows.values()))
     for figures in study.paper.values():
@@ -69,12 +66,24 @@ def _swept_rows(entry: MethodEntry, sweep: Mapping[str, list[Any]]) -> Iterable[
     label = entry.label or method.name
     keys = list(Row(label, method, {}).open_part(sweep))
     for values in itertools.product(*(sweep[key] for key in keys)):
-        swept = dict(zip(keys, values, strict=True))
+        typed = method.with_settings(dict(zip(keys, values, strict=True))).settings()
+        swept = {key: _plain(typed[key]) for key in keys}
         yield Row(label, method.with_settings(swept), swept)
+
+
+def _plain(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def keys_of(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row.method.keys))
+
+
+def _check_sweep(keys: Iterable[str], rows: Sequence[Row]) -> None:
+    for key in keys:
+        match_name("swept key", key, keys_of(rows))
+        if not any(key in row.swept for row in rows):
+            raise InputError(f"{key} cannot be swept: it defines every method that has it")
 
 
 def _check_block(block: Block, rows: Sequence[Row]) -> None:
@@ -84,22 +93,43 @@ def _check_block(block: Block, rows: Sequence[Row]) -> None:
         parts = [row.method.parts[section].name for row in rows if section in row.method.parts]
         for name in names:
             match_name(f"{section} in [[settings]]", name, parts)
-    if SPLIT_SEED in block.values and (block.encoders or block.losses):
+    for label in block.rows:
+        match_name("row in [[settings]]", label, [row.label for row in rows])
+    if SPLIT_SEED in block.values and (block.encoders or block.losses or block.rows):
         raise InputError(f"{SPLIT_SEED} must be the same for all rows, so that they compare")
 
 
-def check_options(rows: Sequence[Row], options: Options) -> list[str]:
-    """Refuse names and values that fit no row, and say which rows `--set` skips."""
+def check_options(rows: Sequence[Row], options: Options, space: Mapping[str, Range]) -> list[str]:
+    """Refuse names and values that fit no row, and say which rows `--set` and search skip."""
     for name in options.only:
         match_name("method", name.replace("+", "-"), [row.label.replace("+", "-") for row in rows])
-    skipped = []
     for key in options.settings:
         match_name("key", key, [*keys_of(rows), SPLIT_SEED])
-        if labels := dict.fromkeys(row.label for row in rows if key in row.locked):
-            skipped.append(f"--set {key} is skipped where it defines the row: {', '.join(labels)}")
+    _check_sweep(options.sweep, rows)
     for row in rows:
         row.method.with_settings(row.open_part(options.settings))
+    skipped = []
+    for what, keys in [("--set", options.settings), ("the search of", space)]:
+        for key in keys:
+            if labels := ", ".join(dict.fromkeys(row.label for row in rows if key in row.locked)):
+                skipped.append(f"{what} {key} is skipped where it defines the row: {labels}")
     return skipped
+
+
+def ranges_for(
+    row: Row, method: Method, space: Mapping[str, Range], options: Options
+) -> dict[str, Range]:
+    """`--set` wins over a search, so what it sets is not searched."""
+    ranges = {
+        key: span for key, span in row.open_part(space).items() if key not in options.settings
+    }
+    for key, span in ranges.items():
+        for value in span.extremes:
+            try:
+                method.with_settings({key: value})
+            except InputError as error:
+                raise InputError(f"the search space does not suit {row.label}: {error}") from error
+    return ranges
 
 
 def is_wanted(row: Row, options: Options) -> bool:
@@ -110,7 +140,7 @@ def is_wanted(row: Row, options: Options) -> bool:
 def resolve(row: Row, dataset: str, study: Study, options: Options) -> Resolved:
     """Later wins: the class's default, the dataset's settings, the study's, `--set`."""
     blocks = [*stored_blocks(dataset), *study.settings, Block(values=dict(options.settings))]
-    blocks = [block for block in blocks if block.applies_to(row.method, dataset)]
+    blocks = [block for block in blocks if block.applies_to(row.method, row.label, dataset)]
     origins = {key: block for block in blocks for key in block.values}
     values = {key: block.values[key] for key, block in origins.items()}
     split_seed = values.get(SPLIT_SEED)

@@ -24,9 +24,11 @@ ResultsOption = Annotated[Path, Option(metavar="DIR", help="The results folder."
 
 @app.command()
 def run(
-    study: Annotated[str, Argument(help="A study's name, a .toml file, or `grid`.")],
-    encoders: Annotated[Names, Option(metavar="A,B", help="The encoders of a grid.")] = None,
-    losses: Annotated[Names, Option(metavar="X,Y", help="The losses of a grid.")] = None,
+    study: Annotated[str, Argument(help="A study's name, a .toml file, `grid` or `search`.")],
+    encoders: Annotated[
+        Names, Option(metavar="A,B", help="The encoders of a grid or search.")
+    ] = None,
+    losses: Annotated[Names, Option(metavar="X,Y", help="The losses of a grid or search.")] = None,
     datasets: Annotated[
         Names, Option(metavar="A,B", help="Names, paths or `paper`.", show_default="demo")
     ] = None,
@@ -35,6 +37,16 @@ def run(
     seeds: Annotated[int, Option(metavar="N", help="Repeats of each row.")] = 3,
     settings: Annotated[
         Names, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+    ] = None,
+    sweep: Annotated[
+        Names, Option(metavar="KEY=A,B", help="A row for each value, in place of the study's own.")
+    ] = None,
+    trials: Annotated[
+        int | None,
+        Option("--tune", "--trials", metavar="N", min=1, help="Search each row's settings first."),
+    ] = None,
+    space: Annotated[
+        str | None, Option(metavar="NAME", help="What to search: default, paper or a .toml file.")
     ] = None,
     protocol: Annotated[
         str, Option(metavar="validation|paper", help="`paper` chooses the epoch on test data.")
@@ -55,9 +67,16 @@ def run(
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the cells; train nothing.")] = False,
 ) -> None:
-    """Run STUDY, my.toml or grid, and write its tables."""
+    """Run STUDY, my.toml, grid or search, and write its tables and figures."""
     from study import runner
-    from study.options import Options, Resources, parse_protocol, parse_settings, split_names
+    from study.options import (
+        Options,
+        Resources,
+        parse_protocol,
+        parse_settings,
+        parse_sweep,
+        split_names,
+    )
     from study.requests import requests_for
     from study.results import Results
 
@@ -68,12 +87,14 @@ def run(
         seeds=seeds,
         settings=parse_settings(settings),
         protocol=parse_protocol(protocol, validation_only),
+        sweep=parse_sweep(sweep),
+        trials=trials or 0,
+        space=space,
     )
     resources = Resources(None, cpus_per_trial, gpus_per_trial, parallel, inline)
     folder = Results.at(results)
-    plans = runner.plan_all(
-        requests_for(study, split_names(encoders), split_names(losses), options)
-    )
+    requests = requests_for(study, split_names(encoders), split_names(losses), options)
+    plans = runner.plan_all(requests, folder)
     if dry_run:
         runner.dry_run(plans, folder)
     elif failed := runner.run(plans, folder, resources):
@@ -99,7 +120,7 @@ def data(dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")]) -> None:
 
 @app.command()
 def report(results: ResultsOption = Path("results")) -> None:
-    """Redraw every table from MLflow, training nothing."""
+    """Redraw every table and figure from MLflow, training nothing."""
     from study.results import Results
     from study.runner import redraw
 

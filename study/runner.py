@@ -1,34 +1,40 @@
-"""Runs studies: plan, train what is missing, mirror, report."""
+"""Runs studies: plan, search, train what is missing, mirror, report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from study.console import messages, print_table
 from study.datasets import load_dataset
 from study.execution.executor import Executor
 from study.execution.queue import CellQueue
 from study.options import Resources
-from study.plan import Plan, Planner, Repeat, Request
+from study.plan import Plan, Planner, Request
+from study.plan_record import plan_record
 from study.results import Results
 from study.rows import check_options
+from study.search.search import Search, trials_left
+from trainables.cell import Cell
+from trainables.data import Split
 from trainables.errors import InputError
 
 
-def plan_all(requests: Sequence[Request]) -> list[Plan]:
+def plan_all(requests: Sequence[Request], results: Results) -> list[Plan]:
     """Everything that can be wrong with a command is found here, before anything is written."""
-    options = requests[0].options
-    for message in check_options([row for each in requests for row in each.rows], options):
-        messages.print(message)
+    rows = [row for request in requests for row in request.rows]
+    skipped = check_options(rows, requests[0].options, requests[0].space)
     planners: dict[str, Planner] = {}
     plans = []
     for request in requests:
         names = []
         for reference in _dataset_references(request):
             if reference not in planners:
-                planners[reference] = Planner(load_dataset(reference))
+                planners[reference] = Planner(load_dataset(reference), results.root)
             names.append(planners[reference].dataset.name)
             plans.append(planners[reference].plan(request))
         if len(set(names)) < len(names):
             raise InputError(f"two of the datasets have the same name: {', '.join(names)}")
+    for message in skipped:
+        messages.print(message)
     return plans
 
 
@@ -41,66 +47,73 @@ def _dataset_references(request: Request) -> list[str]:
     return list(dict.fromkeys(references))
 
 
-def _wanted(plans: Sequence[Plan]) -> list[Repeat]:
+def _cells(plans: Sequence[Plan]) -> list[tuple[Cell, Split]]:
     """Each cell once, under the first name that it has."""
-    distinct: dict[str, Repeat] = {}
-    for plan in plans:
-        for repeat in plan.wanted():
-            distinct.setdefault(repeat.cell.key, repeat)
+    distinct: dict[str, tuple[Cell, Split]] = {}
+    for repeat in (repeat for plan in plans for repeat in plan.wanted()):
+        if repeat.cell:
+            distinct.setdefault(repeat.cell.key, (repeat.cell, repeat.split))
     return list(distinct.values())
 
 
-def _unfinished(plans: Sequence[Plan], results: Results) -> list[Repeat]:
-    return [each for each in _wanted(plans) if not each.cell.folder(results.root).finished]
+def _searches(plans: Sequence[Plan]) -> list[Search]:
+    searches = [repeat.search for plan in plans for repeat in plan.wanted() if repeat.search]
+    return list({search.key: search for search in searches}.values())
 
 
 def dry_run(plans: Sequence[Plan], results: Results) -> None:
-    cells = [repeat.cell for repeat in _wanted(plans)]
-    done = [cell.folder(results.root).finished for cell in cells]
-    print_table(
-        ["Dataset", "Method", "Seed", "Cell", "State"],
-        (
-            [
-                cell.dataset,
-                str(cell.label),
-                str(cell.seed),
-                cell.key,
-                "done" if is_done else "to do",
-            ]
-            for cell, is_done in zip(cells, done, strict=True)
-        ),
-    )
-    messages.print(f"{done.count(False)} to do, {done.count(True)} done")
+    lines = []
+    for search in _searches(plans):
+        left = trials_left(search.summary(results.root), plans[0].request.options.trials)
+        names = [search.display["dataset"], f"search {search.display['label']}", str(search.seed)]
+        lines.append([*names, search.key, f"{left} trials to do" if left else "done"])
+    for cell, _ in _cells(plans):
+        state = "done" if cell.folder(results.root).finished else "to do"
+        lines.append([cell.dataset, cell.label, str(cell.seed), cell.key, state])
+    print_table(["Dataset", "Method", "Seed", "Key", "State"], lines)
+    done = sum(line[-1] == "done" for line in lines)
+    messages.print(f"{len(lines) - done} to do, {done} done")
+
+
+def train(
+    plans: Sequence[Plan], results: Results, resources: Resources, notice: Callable[[Path], None]
+) -> int:
+    """Returns the number of cells that did not finish. `notice` hears of each path that changes."""
+    root = results.root
+    with Executor(resources) as executor:
+        if searches := _searches(plans):
+            from study.execution.search_queue import SearchQueue
+
+            queue = SearchQueue(searches, plans[0].request.options.trials, root, notice)
+            messages.print(f"{queue.total} trials to run, in {len(searches)} searches")
+            executor.run(queue)
+            plans = [plan.with_winners() for plan in plans]
+        cells = _cells(plans)
+        todo = [(cell, split) for cell, split in cells if not cell.folder(root).finished]
+        messages.print(f"{len(todo)} cells to train, {len(cells) - len(todo)} done")
+        if todo:
+            executor.start()
+        for plan in plans:
+            results.write_plan(plan_record(plan))
+        executor.run(CellQueue(todo, root, notice))
+    without_winner = sum(repeat.cell is None for plan in plans for repeat in plan.wanted())
+    return without_winner + sum(not cell.folder(root).finished for cell, _ in todo)
 
 
 def run(
     plans: Sequence[Plan], results: Results, resources: Resources, tracking_uri: str | None = None
 ) -> int:
-    """Returns the number of cells that did not finish."""
+    """`train`, mirrored into MLflow and reported."""
     with results.locked():
         from study.report import report
-        from study.tracking.mirror import LiveMirror, mirror_all
+        from study.tracking.mirror import LiveMirror
         from study.tracking.store import Store
 
         store = Store(results, tracking_uri)
-        try:
-            with Executor(resources) as executor, LiveMirror(store) as mirror:
-                todo = _unfinished(plans, results)
-                messages.print(
-                    f"{len(todo)} cells to train, {len(_wanted(plans)) - len(todo)} done"
-                )
-                if todo:
-                    executor.start()
-                for plan in plans:
-                    results.write_plan(plan.record())
-                executor.run(CellQueue(todo, results.root, lambda job: mirror.notice(job.folder)))
-        finally:
-            store.refresh()
-            mirror_all(store)
-        names = list(dict.fromkeys(plan.request.folder_name for plan in plans))
-        report(store, names)
-        messages.print(f"\nWritten to {', '.join(str(results.root / name) for name in names)}")
-        return len(_unfinished(plans, results))
+        with LiveMirror(store) as mirror:
+            failed = train(plans, results, resources, mirror.notice)
+        report(store, dict.fromkeys(plan.request.folder_name for plan in plans))
+        return failed
 
 
 def redraw(results: Results, tracking_uri: str | None = None) -> None:

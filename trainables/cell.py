@@ -29,7 +29,7 @@ class Cell:
     selection_hash: str
     dataset: str = "data"
     """For display, like `label` and `synthetic`: none of them enters the key."""
-    label: str | None = None
+    label: str = ""
     synthetic: bool = False
 
     @classmethod

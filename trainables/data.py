@@ -126,7 +126,7 @@ class SelectionData:
     train: TrainingData
     validation: Interactions
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return _digest(self.train.fingerprint, self.validation.fingerprint)
 

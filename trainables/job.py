@@ -19,6 +19,13 @@ Report = dict[str, Any]
 """The `stage`, and for each of its epochs so far the `steps` taken and the `scores`, if any."""
 
 
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    passing: bool = False
+    """The machine was at fault, as with a full disk, and not the job's settings."""
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     work: Cell | Selection
@@ -29,7 +36,9 @@ class Job:
     def folder(self) -> Folder:
         return self.work.folder(self.results)
 
-    def run(self, data: Any, device: torch.device, report: Callable[[Report], None]) -> str | None:
+    def run(
+        self, data: Any, device: torch.device, report: Callable[[Report], None]
+    ) -> Failure | None:
         """Reports each epoch. Returns why the job failed, if it did."""
 
         def on_epoch(stage: Stage, history: list[Epoch]) -> None:
@@ -46,7 +55,7 @@ class Job:
         except Exception as error:
             message = describe_error(error, self.work.method.plugin_sources)
             self.folder.record_error(message, error)
-            return message
+            return Failure(message, passing=isinstance(error, OSError))
         return None
 
 

@@ -91,6 +91,10 @@ class Method:
                 raise InputError(f"{key} is {value} in {self.name} by definition")
         return configs
 
+    def settings(self) -> dict[str, Any]:
+        configs = self.configs().items()
+        return _dotted({section: config.model_dump(by_alias=True) for section, config in configs})
+
     def effective_settings(self) -> dict[str, Any]:
         return _dotted({section: config.effective() for section, config in self.configs().items()})
 

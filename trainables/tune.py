@@ -19,5 +19,5 @@ def train(config: dict[str, Job], data: Mapping[str, ray.ObjectRef], home: str |
     device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
     cpus = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
     torch.set_num_threads(max(1, int(cpus)))
-    if error := job.run(ray.get(data[job.work.data_hash]), device, tune.report):
-        tune.report({"error": error})
+    if failure := job.run(ray.get(data[job.work.data_hash]), device, tune.report):
+        tune.report({"failure": failure})

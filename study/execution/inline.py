@@ -34,7 +34,7 @@ def run_inline(queue: Queue, resources: Resources) -> None:
 
         while job := queue.take():
             try:
-                error = job.run(queue.data[job.work.data_hash], device, partial(on_report, job))
+                failure = job.run(queue.data[job.work.data_hash], device, partial(on_report, job))
             except _Stopped:
-                error = None
-            display.end(job, queue.finish(job, error), error)
+                failure = None
+            display.end(job, queue.finish(job, failure), failure)

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from study.console import messages
-from trainables.job import Job
+from trainables.job import Failure, Job
 
 _SHOWN = 16
 
@@ -37,12 +37,12 @@ class Display:
         best = f", best Recall@20 {max(report['scores']):.4f}" if report["scores"] else ""
         self._running[job] = f"  {job.title}: {report['stage']}{epoch}{best}"
 
-    def end(self, job: Job, outcome: str, error: str | None) -> None:
+    def end(self, job: Job, outcome: str, failure: Failure | None) -> None:
         self._running.pop(job, None)
         self._ended += 1
         self._bar.update(self._task, completed=self._ended)
-        if error or not messages.is_terminal:
-            outcome = f"failed with {error}" if error else outcome
+        if failure or not messages.is_terminal:
+            outcome = f"failed with {failure.message}" if failure else outcome
             messages.print(f"[{self._ended}/{self._total}] {job.title}: {outcome}")
 
     def _render(self) -> Group:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from study.plan import Repeat
-from trainables.job import Job
+from trainables.cell import Cell
+from trainables.data import Split
+from trainables.job import Failure, Job
 
 
 class Queue(Protocol):
@@ -21,7 +22,7 @@ class Queue(Protocol):
 
     def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool: ...
 
-    def finish(self, job: Job, error: str | None) -> str:
+    def finish(self, job: Job, failure: Failure | None) -> str:
         """Returns a few words on the outcome."""
 
 
@@ -31,42 +32,35 @@ class CellQueue:
     title = "cells"
 
     def __init__(
-        self, repeats: Iterable[Repeat], results: Path, on_change: Callable[[Job], None]
+        self, cells: Iterable[tuple[Cell, Split]], results: Path, on_change: Callable[[Path], None]
     ) -> None:
-        ordered = sorted(repeats, key=_expected_cost, reverse=True)
+        ordered = sorted(cells, key=lambda pair: _expected_cost(*pair), reverse=True)
         self._waiting = deque(
-            Job(
-                repeat.cell,
-                results,
-                f"{repeat.cell.dataset} {repeat.cell.label} seed {repeat.seed}",
-            )
-            for repeat in ordered
+            Job(cell, results, f"{cell.dataset} {cell.label} seed {cell.seed}")
+            for cell, _ in ordered
         )
         self._on_change = on_change
         self.total = len(self._waiting)
-        self.data: Mapping[str, Any] = {repeat.cell.data_hash: repeat.split for repeat in ordered}
+        self.data: Mapping[str, Any] = {cell.data_hash: split for cell, split in ordered}
 
     def take(self) -> Job | None:
         return self._waiting.popleft() if self._waiting else None
 
     def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool:
-        self._on_change(job)
+        self._on_change(job.folder.path)
         return False
 
-    def finish(self, job: Job, error: str | None) -> str:
-        self._on_change(job)
+    def finish(self, job: Job, failure: Failure | None) -> str:
+        self._on_change(job.folder.path)
         return "done"
 
 
-def _expected_cost(repeat: Repeat) -> float:
+def _expected_cost(cell: Cell, split: Split) -> float:
     """A rough order, so that the last trial to finish is a short one."""
-    method = repeat.cell.method
+    method = cell.method
     if method.loss is None:
         return 0
-    settings, pairs = (
-        repeat.cell.identity["settings"],
-        len(repeat.split.selection.train.interactions),
-    )
+    settings, pairs = cell.identity["settings"], len(split.selection.train.interactions)
     batch = min(settings["train.batch_size"], pairs)
     in_batch = method.parts["loss"].cls.needs_vectors
     step = batch * (batch / 4 if in_batch else 30) + pairs * settings.get("encoder.layers", 0)

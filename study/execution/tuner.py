@@ -15,7 +15,7 @@ from study.execution.progress import Display
 from study.execution.queue import Queue
 from study.options import Resources
 from trainables.errors import InputError
-from trainables.job import Job
+from trainables.job import Failure, Job
 from trainables.tune import train
 
 RETRIES = 3
@@ -108,8 +108,8 @@ class _Watcher(_Unsaved, FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         job = trial.config["job"]
-        if "error" in result:
-            self._end(job, result["error"])
+        if "failure" in result:
+            self._end(job, result["failure"])
             return self.STOP
         self._display.update(job, result)
         if self._queue.should_stop(job, result):
@@ -124,7 +124,7 @@ class _Watcher(_Unsaved, FIFOScheduler):
         job = trial.config["job"]
         message = f"a worker that died {RETRIES + 1} times; if memory ran out, lower --parallel"
         job.folder.record_error(message)
-        self._end(job, message)
+        self._end(job, Failure(message))
 
-    def _end(self, job: Job, error: str | None) -> None:
-        self._display.end(job, self._queue.finish(job, error), error)
+    def _end(self, job: Job, failure: Failure | None) -> None:
+        self._display.end(job, self._queue.finish(job, failure), failure)

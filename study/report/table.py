@@ -37,7 +37,9 @@ class Table:
 def build_table(record: StudyRecord) -> Table:
     first = record.plans[0]
     title = first["title"] + (f", after {first['source']}" if first["source"] else "")
-    return Table(title, [_block(plan, row_scores(record, plan)) for plan in record.plans])
+    return Table(
+        title, [_block(plan, row_scores(record, plan)) for plan in record.plans if plan["rows"]]
+    )
 
 
 def _block(plan: dict[str, Any], rows: list[RowScores]) -> Block:
@@ -94,12 +96,21 @@ def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
         notes.append(f"{GAP} No mean is given until every seed has finished.")
     if any(scores.capped for scores in rows):
         notes.append(f"{CAPPED} Met the epoch cap while still improving; raise train.epochs.")
-    if not plan["has_settings"]:
-        notes.append("No settings are stored for this dataset, so the defaults are guesses.")
+    if plan["trials"]:
+        notes.append(
+            f"Tuned: each row had {plan['trials']} trials on each split's validation data."
+        )
+    elif not plan["has_settings"]:
+        notes.append("This dataset has no stored settings, so they are guesses; see --tune.")
     labels_by_note: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for scores in rows:
         about = [("", note) for note in scores.row["notes"]]
         about += [("", f"Failed with {failure}") for failure in scores.failures]
+        winners = [cell["winner"] for cell in scores.row["cells"] if "winner" in cell]
+        if edges := dict.fromkeys(key for winner in winners for key in winner["edges"]):
+            about.append(("", f"A winner lies at the edge of the range of {', '.join(edges)}."))
+        if any(cell["key"] is None for cell in scores.row["cells"]):
+            about.append(("", "Its search is unfinished, or none of its trials completed."))
         if plan["has_settings"] and scores.row["guesses"]:
             about.append((f"{GUESSED} ", f"Guessed {', '.join(scores.row['guesses'])}."))
         for note in about:

@@ -49,7 +49,6 @@ def _run_of(store: Store, record: dict[str, Any]) -> Run:
         record["key"],
         experiment=dataset_title(record),
         name=f"{record['label']} seed {record['seed']}{_MARKS[record['protocol']]}",
-        tags={"mlflow.source.name": "recstudy"},
         started=record["started"],
     )
     if "epochs" not in run.tags:

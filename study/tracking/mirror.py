@@ -1,10 +1,12 @@
 """Keeps MLflow in step with a results folder."""
 
 import threading
+from pathlib import Path
 from typing import Self
 
 from study.console import messages
 from study.tracking.cells import mirror_cell
+from study.tracking.searches import mirror_search
 from study.tracking.store import Store
 from study.tracking.studies import mirror_plan
 from trainables.folder import Folder
@@ -17,11 +19,10 @@ def mirror_all(store: Store) -> None:
     for folder in store.results.cell_folders():
         mirror_cell(store, folder, running=False)
     for run in store.runs["cell"].values():
-        if (
-            run.status == "RUNNING"
-            and not Folder.of_cell(store.results.root, run.tags["cell"]).finished
-        ):
+        if run.status == "RUNNING":  # its folder is gone
             store.set_status(run, "KILLED")
+    for file in store.results.search_files():
+        mirror_search(store, file)
     for file in store.results.plan_files():
         mirror_plan(store, file)
 
@@ -31,7 +32,7 @@ class LiveMirror:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._changed: set[Folder] = set()
+        self._changed: set[Path] = set()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._copy_until_stopped, daemon=True)
 
@@ -42,9 +43,12 @@ class LiveMirror:
     def __exit__(self, *error: object) -> None:
         self._stop.set()
         self._thread.join()
+        self._store.refresh()
+        mirror_all(self._store)
 
-    def notice(self, folder: Folder) -> None:
-        self._changed.add(folder)
+    def notice(self, path: Path) -> None:
+        """A cell's folder or a search's summary has changed."""
+        self._changed.add(path)
 
     def _copy_until_stopped(self) -> None:
         behind = False
@@ -63,12 +67,15 @@ class LiveMirror:
                 behind = True
 
     def _copy(self) -> None:
-        for folder in self._changed.copy():
+        for path in self._changed.copy():
             if self._stop.is_set():
                 return
-            self._changed.discard(folder)
+            self._changed.discard(path)
             try:
-                mirror_cell(self._store, folder, running=True)
+                if path.suffix == ".json":
+                    mirror_search(self._store, path)
+                else:
+                    mirror_cell(self._store, Folder(path), running=True)
             except Exception:
-                self._changed.add(folder)
+                self._changed.add(path)
                 raise

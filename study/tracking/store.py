@@ -17,7 +17,7 @@ from study.results import Results
 from study.tracking import database
 
 _OURS = "recstudy"
-KINDS = ("cell", "study")
+KINDS = ("cell", "study", "search", "trial")
 """A run carries its key in the tag named after its kind."""
 
 
@@ -88,7 +88,7 @@ class Store:
         """Find the run, or create it."""
         experiment_id = self._experiment(experiment)
         if key not in self.runs[kind]:
-            tags = {"kind": kind, kind: key, **(tags or {})}
+            tags = {"kind": kind, kind: key, "mlflow.source.name": "recstudy", **(tags or {})}
             info = self.client.create_run(experiment_id, milliseconds(started), tags, name).info
             self.runs[kind][key] = Run(info.run_id, info.artifact_uri, info.status, tags)
         return self.runs[kind][key]

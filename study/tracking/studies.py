@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from study.tracking.store import Store
+from study.tracking.store import Run, Store
 from trainables.files import read_json
 
 EXPERIMENT = "Study tables"
@@ -20,12 +20,13 @@ class StudyRecord:
     plans: list[dict[str, Any]]
     results: Mapping[str, dict[str, Any]]
     failures: Mapping[str, str]
+    searches: Mapping[str, dict[str, Any]]
 
 
 def mirror_plan(store: Store, file: Path) -> None:
     read_json(file)  # refuses a damaged or newer one
     name = file.parents[1].name
-    run = store.run("study", name, EXPERIMENT, name, {"mlflow.source.name": "recstudy"})
+    run = store.run("study", name, EXPERIMENT, name)
     store.write(run, f"plans/{file.name}", file.read_bytes())
     store.set_status(run, "FINISHED")
 
@@ -34,18 +35,21 @@ def read_study(store: Store, name: str) -> StudyRecord:
     summary = store.runs["study"][name]
     files = sorted(found.path for found in store.artifacts(summary).list_artifacts("plans"))
     plans = [store.read(summary, file) for file in files]
-    keys = {cell["key"] for plan in plans for row in plan["rows"] for cell in row["cells"]}
-    runs = {key: store.runs["cell"][key] for key in keys & store.runs["cell"].keys()}
+    planned = [cell for plan in plans for row in plan["rows"] for cell in row["cells"]]
+    cells = _runs_of(store, "cell", {cell["key"] for cell in planned})
+    finished = {key: run for key, run in cells.items() if run.status == "FINISHED"}
+    searches = _runs_of(store, "search", {cell.get("search") for cell in planned})
     return StudyRecord(
         name,
         plans,
-        {
-            key: store.read(run, "result.json")
-            for key, run in runs.items()
-            if run.status == "FINISHED"
-        },
-        {key: run.tags["error"] for key, run in runs.items() if run.status == "FAILED"},
+        {key: store.read(run, "result.json") for key, run in finished.items()},
+        {key: run.tags["error"] for key, run in cells.items() if run.status == "FAILED"},
+        {key: store.read(run, "search.json") for key, run in searches.items()},
     )
+
+
+def _runs_of(store: Store, kind: str, keys: set[str]) -> dict[str, Run]:
+    return {key: store.runs[kind][key] for key in keys if key in store.runs[kind]}
 
 
 def publish(store: Store, name: str, files: Mapping[str, bytes]) -> list[str]:
@@ -58,7 +62,7 @@ def publish(store: Store, name: str, files: Mapping[str, bytes]) -> list[str]:
         artifacts.delete_artifacts(file)
     for file, content in files.items():
         store.write(run, file, content)
-    table = files["table.md"].decode()
+    table = files.get("table.md", b"See the figures, under Artifacts.").decode()
     shown = table if len(table) <= _LONGEST_TAG else "The table is `table.md`, under Artifacts."
     store.tag(run, {"mlflow.note.content": shown})
     return stale

@@ -28,6 +28,7 @@ def record_of(label, values=(0.07, 0.072)):
         "has_settings": True,
         "protocol": "validation",
         "set": {},
+        "trials": 0,
         "metrics": ["recall_at_20"],
         "rows": [row, row],
     }
@@ -35,7 +36,7 @@ def record_of(label, values=(0.07, 0.072)):
         key: {"test": {"recall_at_20": value}, "capped": False}
         for key, value in zip("ab", values, strict=False)
     }
-    return StudyRecord("name", [plan], results, {})
+    return StudyRecord("name", [plan], results, {}, {})
 
 
 def test_a_row_has_the_papers_figure_the_difference_and_a_mark_for_guesses():

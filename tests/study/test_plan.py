@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -8,16 +9,18 @@ from study.datasets import demo
 from study.datasets.catalogue import CATALOGUE
 from study.options import Options
 from study.plan import Planner
+from study.plan_record import plan_record
 from study.requests import requests_for
 from study.rows import check_options, keys_of
 from trainables.registry import ENCODERS, LOSSES
 
+NOWHERE = Path("/nonexistent")
 DATASET = demo.generate(30, 40)
 
 
 def plan_of(study, dataset="demo", **options):
     (request,) = requests_for(str(study), [], [], Options(**options))
-    return Planner(replace(DATASET, name=dataset)).plan(request)
+    return Planner(replace(DATASET, name=dataset), NOWHERE).plan(request)
 
 
 def settings_of(plan):
@@ -36,7 +39,7 @@ def test_set_skips_the_keys_that_define_a_row_and_says_so():
     gammas = {label: values.get("loss.gamma") for label, values in settings.items()}
     assert list(gammas.values()) == [None, None, 0, 0, 1, 0, 1]
     assert settings["LightGCN-CL"]["encoder.layer_weights"] == "mean"
-    skipped = check_options(plan.request.rows, plan.request.options)
+    skipped = check_options(plan.request.rows, plan.request.options, {})
     assert skipped[0].endswith("LightGCN-CL, pLightGCN-CL, pLightGCN-PCL")
 
 
@@ -69,7 +72,7 @@ def test_each_repeat_has_its_own_split_unless_it_is_pinned():
 
 def test_the_papers_figures_stand_only_beside_its_datasets():
     def figures(*arguments, **options):
-        return plan_of("ablation", *arguments, **options).record()["rows"][-1]["paper"]
+        return plan_record(plan_of("ablation", *arguments, **options))["rows"][-1]["paper"]
 
     assert figures("yelp2018") == {"recall_at_20": 0.0696, "ndcg_at_20": 0.0564}
     assert figures("demo") == figures("gowalla") == figures("yelp2018-own") == {}
@@ -88,8 +91,8 @@ def test_guesses_are_recorded_until_they_are_replaced():
 def test_every_built_in_study_plans_on_every_dataset(dataset):
     for study in study_names():
         for request in requests_for(study, [], [], Options(seeds=1)):
-            plan = Planner(replace(DATASET, name=dataset)).plan(request)
-            assert len({row.repeats[0].cell.key for row in plan.rows}) > 1
+            plan = Planner(replace(DATASET, name=dataset), NOWHERE).plan(request)
+            assert len({row.repeats[0].cell.key for row in plan.rows}) == len(plan.rows)
 
 
 @pytest.mark.parametrize("file", sorted((FOLDER / "datasets").glob("*.toml")), ids=lambda f: f.stem)

@@ -1,0 +1,1 @@
+"""Optuna choosing a method's settings, on validation data only."""
