@@ -1,5 +1,6 @@
 """How things are called in every output."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,3 +13,11 @@ def dataset_title(record: Mapping[str, Any]) -> str:
 def metric_title(metric: str) -> str:
     name, at, cutoff = metric.partition("_at_")
     return (name.title() if name == "recall" else name.upper()) + (f"@{cutoff}" if at else "")
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
+def has_password(address: str) -> bool:
+    return without_password(address) != address

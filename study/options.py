@@ -1,6 +1,7 @@
 """What a command asks for, beyond the study itself."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -74,6 +75,10 @@ class Resources:
             raise InputError(f"--cpus-per-trial above 1 must be whole, not {self.cpus_per_trial}")
         if self.gpus_per_trial and not 0.01 <= self.gpus_per_trial <= 1:
             raise InputError("--gpus-per-trial must be 0, or from 0.01 to 1: a trial uses one GPU")
+        if self.address and not re.fullmatch(r"auto|[^/@]+:\d+", self.address):
+            raise InputError("--address takes HOST:PORT or auto; for an http:// one, use submit")
+        if self.address and self.inline:
+            raise InputError("--inline trains without Ray, so it takes no --address")
         if self.parallel is not None and self.parallel < 1:
             raise InputError(f"--parallel must be at least 1, not {self.parallel}")
 

@@ -2,13 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from study.console import messages
-from trainables.errors import InputError
+from study.execution.cluster import in_job
+from study.names import without_password
+from trainables.errors import Fault, InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -18,8 +20,13 @@ app = typer.Typer(
     epilog="`run` may be left out: `python -m study.run ablation`. See `run --help` for options.",
 )
 
+_JOB_COMMANDS = ("run", "report", "import", "data", "list")
 Names = list[str] | None
 ResultsOption = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
+
+TrackingOption = Annotated[
+    str | None, Option(metavar="URI", help="An MLflow server.", show_default="DIR/mlflow.db")
+]
 
 
 @app.command()
@@ -55,6 +62,10 @@ def run(
         bool, Option("--validation-only", help="No retraining and no test score.")
     ] = False,
     results: ResultsOption = Path("results"),
+    tracking_uri: TrackingOption = None,
+    address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; `auto` finds it.")
+    ] = None,
     cpus_per_trial: Annotated[float, Option(metavar="N", help="Cores for each trial.")] = 1,
     gpus_per_trial: Annotated[
         float | None, Option(metavar="N", help="0 to 1.", show_default="1 if there is a GPU")
@@ -91,13 +102,13 @@ def run(
         trials=trials or 0,
         space=space,
     )
-    resources = Resources(None, cpus_per_trial, gpus_per_trial, parallel, inline)
+    resources = Resources(address, cpus_per_trial, gpus_per_trial, parallel, inline)
     folder = Results.at(results)
     requests = requests_for(study, split_names(encoders), split_names(losses), options)
     plans = runner.plan_all(requests, folder)
     if dry_run:
         runner.dry_run(plans, folder)
-    elif failed := runner.run(plans, folder, resources):
+    elif failed := runner.run(plans, folder, resources, tracking_uri):
         messages.print(f"{failed} cells failed; run the same command to try them again")
         raise typer.Exit(1)
 
@@ -119,12 +130,12 @@ def data(dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")]) -> None:
 
 
 @app.command()
-def report(results: ResultsOption = Path("results")) -> None:
+def report(results: ResultsOption = Path("results"), tracking_uri: TrackingOption = None) -> None:
     """Redraw every table and figure from MLflow, training nothing."""
     from study.results import Results
     from study.runner import redraw
 
-    redraw(Results.existing(results))
+    redraw(Results.at(results) if tracking_uri else Results.existing(results), tracking_uri)
 
 
 @app.command()
@@ -139,16 +150,59 @@ def ui(
     serve(Results.existing(results), port)
 
 
+@app.command("import")
+def import_(
+    source: Annotated[Path, Argument(metavar="DIR", help="Another results folder.")],
+    results: ResultsOption = Path("results"),
+    tracking_uri: TrackingOption = None,
+) -> None:
+    """Check another folder's finished cells, and add them to this one."""
+    from study.results import Results
+    from study.runner import merge
+
+    if merge(Results.existing(source), Results.at(results), tracking_uri):
+        raise typer.Exit(1)
+
+
+@app.command()
+def submit(
+    words: Annotated[list[str], Argument(metavar="-- ARGS", help="The command to run there.")],
+    address: Annotated[str, Option(metavar="URL", help="The Jobs API, as in http://HEAD:8265.")],
+    detach: Annotated[bool, Option("--detach", help="Return once the job is submitted.")] = False,
+) -> None:
+    """Run a command as a Ray job, show its log and return its exit status."""
+    from study.execution import submit
+
+    raise typer.Exit(submit.submit(address, words, _parameters(words), detach))
+
+
+def _with_command(words: list[str]) -> list[str]:
+    if words[0].lower() in typer.main.get_group(app).commands:
+        return [words[0].lower(), *words[1:]]
+    return words if words[0] in ("-h", "--help") else ["run", *words]
+
+
+def _parameters(words: list[str]) -> dict[str, Any]:
+    name, *rest = _with_command(words)
+    if name not in _JOB_COMMANDS:
+        raise InputError(f"{name} cannot run as a job")
+    return typer.main.get_group(app).commands[name].make_context(name, rest).params
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Exit status: 0 all cells done, 1 some failed, 2 bad input, 130 interrupted."""
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    command = typer.main.get_group(app)
-    if words[0].lower() in command.commands:
-        words[0] = words[0].lower()
-    elif words[0] not in ("-h", "--help"):
-        words.insert(0, "run")
     try:
-        status = command.main(words, "python -m study.run", standalone_mode=False) or 0
+        if in_job():
+            from study.execution.submit import check_paths
+
+            check_paths(_parameters(words))
+        command = typer.main.get_group(app)
+        status = (
+            command.main(_with_command(words), "python -m study.run", standalone_mode=False) or 0
+        )
+    except (Fault, OSError) as error:
+        return _fail(str(error), 1)
     except InputError as error:
         return _fail(str(error), 2)
     except typer.TyperException as error:
@@ -159,7 +213,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    messages.print(f"error: {' '.join(message.splitlines())}")
+    messages.print(f"error: {without_password(' '.join(message.splitlines()))}")
     return status
 
 

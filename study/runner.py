@@ -1,6 +1,7 @@
 """Runs studies: plan, search, train what is missing, mirror, report."""
 
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from study.console import messages, print_table
@@ -80,7 +81,8 @@ def train(
 ) -> int:
     """Returns the number of cells that did not finish. `notice` hears of each path that changes."""
     root = results.root
-    with Executor(resources) as executor:
+    plugins = {source for plan in plans for row in plan.rows for source in row.row.method.plugins}
+    with Executor(resources, root, plugins) as executor:
         if searches := _searches(plans):
             from study.execution.search_queue import SearchQueue
 
@@ -104,26 +106,40 @@ def run(
     plans: Sequence[Plan], results: Results, resources: Resources, tracking_uri: str | None = None
 ) -> int:
     """`train`, mirrored into MLflow and reported."""
-    with results.locked():
-        from study.report import report
-        from study.tracking.mirror import LiveMirror
-        from study.tracking.store import Store
+    if resources.inline and find_spec("mlflow") is None:
+        messages.print("MLflow is not installed, so there will be no tables; `import` this folder")
+        with results.locked():
+            return train(plans, results, resources, lambda path: None)
+    from study.report import report
+    from study.tracking.mirror import LiveMirror, opened
 
-        store = Store(results, tracking_uri)
+    with opened(results, tracking_uri) as store:
         with LiveMirror(store) as mirror:
             failed = train(plans, results, resources, mirror.notice)
         report(store, dict.fromkeys(plan.request.folder_name for plan in plans))
-        return failed
+    return failed
 
 
 def redraw(results: Results, tracking_uri: str | None = None) -> None:
-    with results.locked():
-        from study.report import report
-        from study.tracking.mirror import mirror_all
-        from study.tracking.store import Store
+    from study.report import report
+    from study.tracking.mirror import mirror_all, opened
 
-        store = Store(results, tracking_uri)
+    with opened(results, tracking_uri) as store:
         mirror_all(store)
         if not store.runs["study"]:
             raise InputError(f"{results.root} holds no study; run one first")
         report(store, sorted(store.runs["study"]))
+
+
+def merge(source: Results, target: Results, tracking_uri: str | None = None) -> int:
+    """Returns the number of cells that were refused."""
+    from study.importing import check_source, import_cells
+    from study.tracking.mirror import mirror_all, opened
+
+    cells, faults = check_source(source)
+    for fault in faults:
+        messages.print(f"not imported: {fault}")
+    with opened(target, tracking_uri) as store:
+        import_cells(cells, source, target)
+        mirror_all(store)
+    return len(faults)

@@ -10,6 +10,7 @@ import study.tracking  # noqa: F401
 from study.datasets import demo
 from study.datasets.splits import split_for_ranking
 from study.run import main
+from tests.servers import MlflowServer
 from tests.support import write_lists
 
 torch.set_num_threads(1)
@@ -75,3 +76,21 @@ def quick(cli, tiny, results):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory, empty_store):
+    server = MlflowServer(tmp_path_factory.mktemp("server"), empty_store)
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def signals(tmp_path):
+    """The folder of the `Held` loss, holding."""
+    folder = tmp_path / "signals"
+    folder.mkdir()
+    (folder / "hold").touch()
+    yield folder
+    (folder / "hold").unlink(missing_ok=True)

@@ -1,5 +1,10 @@
 """Models and losses as a user would write them, and some that go wrong."""
 
+import os
+import signal
+import time
+from pathlib import Path
+
 import torch
 from torch import nn
 
@@ -59,3 +64,35 @@ class Hinge(Loss):
 class Raises(Loss):
     def forward(self, output, batch):
         raise RuntimeError("a fault in the user's loss")
+
+
+class Held(Hinge):
+    """From its third step, it waits while the folder `signals` holds a file named `hold`.
+
+    Meanwhile it leaves a file there that names its node and its process.
+    """
+
+    class Config(Hinge.Config):
+        signals: str = ""
+
+    steps = 0
+
+    def forward(self, output, batch):
+        self.steps += 1
+        signals = Path(self.config.signals)
+        while self.steps > 2 and (signals / "hold").exists():
+            (signals / f"{os.environ.get('NODE_NAME', 'local')}.{os.getpid()}").touch()
+            time.sleep(0.05)
+        return super().forward(output, batch)
+
+
+class Killed(Hinge):
+    """Dies as a process does when the system runs out of memory."""
+
+    def forward(self, output, batch):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class TooLarge(Hinge):
+    def forward(self, output, batch):
+        return torch.empty(2**50).sum()

@@ -8,6 +8,14 @@ class InputError(Exception):
     """Something the user gave is wrong. The message names the cause."""
 
 
+class NewerFormat(InputError):
+    """Stored by a later release."""
+
+
+class Fault(Exception):
+    """The input was right, and something around the program failed."""
+
+
 class Diverged(Exception):
     """Training produced a loss or a score that is not a number."""
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from trainables.errors import InputError
+from trainables.errors import InputError, NewerFormat
 
 FORMAT = 1
 """The version of everything stored in a results folder."""
@@ -42,7 +42,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged; delete it, and it is made again") from error
     if version > FORMAT:
-        raise InputError(
+        raise NewerFormat(
             f"{path} is in format {version}, from a newer recstudy; upgrade to read it"
         )
     return content

@@ -1,7 +1,7 @@
 """The unit that is scheduled: a cell, or a select stage alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 import torch
 
 from trainables.cell import Cell, run_cell
+from trainables.errors import Fault
 from trainables.evaluation.ranking import SELECTION_METRIC
 from trainables.folder import Folder
 from trainables.plugins import describe_error
 from trainables.selection import Selection, run_selection
+from trainables.shipping import Shipment
 from trainables.trainer import Epoch, Stage
 
 Report = dict[str, Any]
@@ -26,36 +28,41 @@ class Failure:
     """The machine was at fault, as with a full disk, and not the job's settings."""
 
 
-@dataclass(frozen=True, eq=False)
 class Job:
-    work: Cell | Selection
-    results: Path
-    title: str
-
-    @property
-    def folder(self) -> Folder:
-        return self.work.folder(self.results)
+    def __init__(self, work: Cell | Selection, results: Path, title: str) -> None:
+        self.work, self.results, self.title = work, results, title
+        self.folder: Folder = work.folder(results)
 
     def run(
-        self, data: Any, device: torch.device, report: Callable[[Report], None]
+        self,
+        data: Any,
+        device: torch.device,
+        report: Callable[[Report], None],
+        shipment: Shipment | None = None,
     ) -> Failure | None:
         """Reports each epoch. Returns why the job failed, if it did."""
 
         def on_epoch(stage: Stage, history: list[Epoch]) -> None:
             report(report_of(stage.name.lower(), history))
 
+        users_files: list[Path] = []
         try:
             report(report_of("starting", []))
-            if isinstance(self.work, Cell):
-                run_cell(self.work, data, self.results, device, on_epoch)
-            else:
-                run_selection(
-                    self.work, data, self.results, device, partial(on_epoch, Stage.SELECT)
+            method = shipment.deliver(self.work.method) if shipment else self.work.method
+            users_files = [file for source in method.plugins for file in source.files()]
+            work = replace(self.work, method=method)
+            if work.folder(self.results) != self.folder:
+                raise Fault(
+                    "this worker's code gives another key than the driver's; was it edited?"
                 )
+            if isinstance(work, Cell):
+                run_cell(work, data, self.results, device, on_epoch)
+            else:
+                run_selection(work, data, self.results, device, partial(on_epoch, Stage.SELECT))
         except Exception as error:
-            message = describe_error(error, self.work.method.plugin_sources)
+            message = describe_error(error, users_files)
             self.folder.record_error(message, error)
-            return Failure(message, passing=isinstance(error, OSError))
+            return Failure(message, passing=isinstance(error, OSError | Fault))
         return None
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
 
-from trainables import plugins
 from trainables.encoders import Encoder, TrainableModel
 from trainables.errors import InputError, match_name
+from trainables.plugins import Source, is_plugin
 from trainables.registry import Part, find_encoder, find_loss
 from trainables.settings import Settings, TrainSettings
 
@@ -69,9 +68,8 @@ class Method:
         ]
 
     @property
-    def plugin_sources(self) -> tuple[Path, ...]:
-        names = [name for name in (self.encoder, self.loss) if name and plugins.is_plugin(name)]
-        return tuple(file for name in names for file in plugins.Source.of(name).files())
+    def plugins(self) -> list[Source]:
+        return [Source.of(name) for name in (self.encoder, self.loss) if name and is_plugin(name)]
 
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         return replace(self, overrides={**self.overrides, **values})

@@ -67,9 +67,14 @@ class Source:
                     found += [path for path in options if path.is_file() and path not in found]
         return tuple(found)
 
+    @property
+    def installed(self) -> bool:
+        """Among other people's packages, where only its own counts as the user's."""
+        return self.module is not None and self.root.name in ("site-packages", "dist-packages")
+
     def _is_local(self, package: str) -> bool:
-        if self.module and self.root != Path.cwd():  # installed among other people's packages
-            return package == self.module.partition(".")[0]
+        if self.installed:
+            return package == str(self.module).partition(".")[0]
         return package not in ("trainables", "search_spaces", "study")
 
     def revision(self) -> str:

@@ -56,7 +56,7 @@ def peak_memory_mb() -> int:
 def git_commit() -> str | None:
     checkout = Path(__file__).parents[1]
     if COMMIT_VARIABLE in os.environ or not (checkout / ".git").exists():
-        return os.environ.get(COMMIT_VARIABLE)
+        return os.environ.get(COMMIT_VARIABLE) or None
     command = "git describe --always --dirty --abbrev=40 --exclude='*'"
     found = subprocess.run(command, shell=True, cwd=checkout, capture_output=True, text=True)
     return found.stdout.strip() or None

@@ -160,7 +160,7 @@ class Trainer:
     def _resume(self) -> None:
         if self.checkpoint is None or not self.checkpoint.exists():
             return
-        if not _is_whole(self.checkpoint):
+        if not is_whole(self.checkpoint):
             logging.getLogger(__name__).warning(
                 "%s is cut short or damaged, so its stage starts again", self.checkpoint
             )
@@ -179,9 +179,9 @@ def save_tensors(state: dict[str, Any], path: Path, *, durable: bool = True) -> 
         file.write(buffer.getbuffer())
 
 
-def _is_whole(checkpoint: Path) -> bool:
+def is_whole(tensors: Path) -> bool:
     try:
-        with zipfile.ZipFile(checkpoint) as archive:
+        with zipfile.ZipFile(tensors) as archive:
             return archive.testzip() is None
     except zipfile.BadZipFile:
         return False

@@ -8,16 +8,21 @@ import torch
 from ray import tune
 
 from trainables.job import Job
+from trainables.shipping import Shipment
 
 
-def train(config: dict[str, Job], data: Mapping[str, ray.ObjectRef], home: str | None) -> None:
+def train(
+    config: dict[str, Job],
+    data: Mapping[str, ray.ObjectRef],
+    shipment: Shipment | None,
+    environment: Mapping[str, str],
+) -> None:
     """A job that raises says so in its last report, so that Tune retries only dead workers."""
     job = config["job"]
-    if home:
-        os.environ["HOME"] = home  # a local Ray runs in a private one
+    os.environ.update(environment)
     # A trial without a GPU still sees every GPU, so ask Ray rather than torch.
     device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
     cpus = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
     torch.set_num_threads(max(1, int(cpus)))
-    if failure := job.run(ray.get(data[job.work.data_hash]), device, tune.report):
+    if failure := job.run(ray.get(data[job.work.data_hash]), device, tune.report, shipment):
         tune.report({"failure": failure})

@@ -2,6 +2,8 @@
 
 import logging
 import tempfile
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +13,13 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from study.console import messages
 from study.execution.progress import Display
 from study.execution.queue import Queue
 from study.options import Resources
 from trainables.errors import InputError
 from trainables.job import Failure, Job
+from trainables.shipping import Shipment
 from trainables.tune import train
 
 RETRIES = 3
@@ -25,39 +29,45 @@ RETRIES = 3
 class Layout:
     per_trial: dict[str, float]
     parallel: int
+    nodes: list[dict[str, Any]]
+    """Those that can run a trial."""
+
+
+def _slots(node: dict[str, Any], per_trial: dict[str, float]) -> int:
+    held = node["Resources"] if node["Alive"] else {}
+    return min(int(held.get(name, 0) / amount + 1e-6) for name, amount in per_trial.items())
 
 
 def lay_out(resources: Resources) -> Layout:
     """Tune would wait for ever on a request that no node can meet, so refuse it here."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = resources.gpus_per_trial
-    if gpus is None:
-        gpus = 1 if any(node.get("GPU") for node in nodes) else 0
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    most = {name: max(node["Resources"].get(name, 0) for node in nodes) for name in ("CPU", "GPU")}
+    gpus = min(1, most["GPU"]) if resources.gpus_per_trial is None else resources.gpus_per_trial
     per_trial = {"CPU": resources.cpus_per_trial} | ({"GPU": gpus} if gpus else {})
-    slots = sum(
-        min(int(node.get(name, 0) / amount + 1e-6) for name, amount in per_trial.items())
-        for node in nodes
-    )
-    if not slots:
-        most = {name: max(node.get(name, 0) for node in nodes) for name in per_trial}
+    able = [node for node in nodes if _slots(node, per_trial)]
+    if not able:
         raise InputError(
             f"no node can run a trial of {_amounts(per_trial)}; the most on one is {_amounts(most)}"
         )
-    return Layout(per_trial, resources.parallel or slots)
+    slots = sum(_slots(node, per_trial) for node in able)
+    return Layout(per_trial, resources.parallel or slots, able)
 
 
 def _amounts(resources: dict[str, float]) -> str:
     return " and ".join(f"{amount:g} {name}" for name, amount in resources.items())
 
 
-def run_queue(queue: Queue, layout: Layout, home: str | None) -> None:
+def run_queue(
+    queue: Queue, layout: Layout, shipment: Shipment | None, environment: Mapping[str, str]
+) -> None:
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     unique = {id(data): data for data in queue.data.values()}
     stored = {identity: ray.put(data) for identity, data in unique.items()}
     data = {name: stored[id(data)] for name, data in queue.data.items()}
     trainable = tune.with_resources(
-        tune.with_parameters(train, data=data, home=home), layout.per_trial
+        tune.with_parameters(train, data=data, shipment=shipment, environment=environment),
+        layout.per_trial,
     )
     with Display(queue.title, queue.total) as display, tempfile.TemporaryDirectory() as scratch:
         tuner = tune.Tuner(
@@ -72,10 +82,29 @@ def run_queue(queue: Queue, layout: Layout, home: str | None) -> None:
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
+                callbacks=[_Notices(layout)],
                 verbose=0,
             ),
         )
         tuner.fit()
+
+
+class _Notices(tune.Callback):
+    def __init__(self, layout: Layout) -> None:
+        self._per_trial, self._next_look, self._stranded = layout.per_trial, 0.0, False
+
+    def on_trial_recover(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        messages.print(
+            f"{trial.config['job'].title}: its worker died; going on from its checkpoint"
+        )
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        stranded = not any(_slots(node, self._per_trial) for node in ray.nodes())
+        if stranded and not self._stranded:
+            messages.print("no node that can run a trial is left; waiting for one to join")
+        self._next_look, self._stranded = time.monotonic() + 10, stranded
 
 
 class _Unsaved:

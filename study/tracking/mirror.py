@@ -1,17 +1,35 @@
 """Keeps MLflow in step with a results folder."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
 from study.console import messages
+from study.results import Results
 from study.tracking.cells import mirror_cell
 from study.tracking.searches import mirror_search
-from study.tracking.store import Store
+from study.tracking.store import STORE_ERRORS, Store
 from study.tracking.studies import mirror_plan
+from trainables.errors import Fault
 from trainables.folder import Folder
 
 _SECONDS_BETWEEN_COPIES = 2
+
+
+@contextmanager
+def opened(results: Results, tracking_uri: str | None) -> Iterator[Store]:
+    """The store, with the folder locked, and one plain error if the store fails meanwhile."""
+    with results.locked():
+        store = Store(results, tracking_uri)
+        try:
+            yield store
+        except STORE_ERRORS as error:
+            raise Fault(
+                f"cannot write to the results folder or to {store.describe(error)}; no finished "
+                "cell is lost, and the same command goes on from here"
+            ) from error
 
 
 def mirror_all(store: Store) -> None:
@@ -40,11 +58,13 @@ class LiveMirror:
         self._thread.start()
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
         self._stop.set()
         self._thread.join()
-        self._store.refresh()
-        mirror_all(self._store)
+        # An interruption matters more than a store that is away.
+        with suppress(*STORE_ERRORS) if error else nullcontext():
+            self._store.refresh()
+            mirror_all(self._store)
 
     def notice(self, path: Path) -> None:
         """A cell's folder or a search's summary has changed."""
@@ -61,7 +81,7 @@ class LiveMirror:
             except Exception as error:
                 if not behind:
                     messages.print(
-                        f"MLflow cannot be written to ({type(error).__name__}); "
+                        f"cannot write to {self._store.describe(error)}; "
                         "training goes on, and MLflow catches up when it can"
                     )
                 behind = True

@@ -1,6 +1,7 @@
 """An MLflow store, seen as runs that each have a kind and a key."""
 
 import json
+import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -10,13 +11,17 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from sqlalchemy.exc import SQLAlchemyError
 
+from study.names import without_password
 from study.results import Results
 from study.tracking import database
+from trainables.errors import InputError
 
-_OURS = "recstudy"
+STORE_ERRORS = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 KINDS = ("cell", "study", "search", "trial")
 """A run carries its key in the tag named after its kind."""
 
@@ -32,15 +37,27 @@ class Run:
 class Store:
     def __init__(self, results: Results, tracking_uri: str | None = None) -> None:
         self.results = results
-        file = results.root / "mlflow.db"
-        database.prepare(file)
-        self.uri = database.sqlite_uri(file)
-        self._artifact_root = (results.root / "artifacts").as_uri()
-        self.client = MlflowClient(self.uri)
-        self.refresh()
+        self.file = _database_file(results, tracking_uri)
+        self.uri = database.sqlite_uri(self.file) if self.file else str(tracking_uri)
+        self._artifact_folder = database.artifact_folder(self.file) if self.file else None
+        try:
+            if self.file:
+                database.prepare(self.file)
+            self.client = MlflowClient(self.uri)
+            self.refresh()
+        except STORE_ERRORS as error:
+            remedy = "; if it is damaged, delete it and it is rebuilt" if self.file else ""
+            raise InputError(f"cannot open {self.describe(error)}{remedy}") from error
+
+    def describe(self, error: BaseException) -> str:
+        """The first cause, which is the plainest, and never a password."""
+        while cause := error.__cause__ or error.__context__:
+            error = cause
+        reason = str(error).partition("\n")[0][:200]
+        return without_password(f"MLflow at {self.file or self.uri} ({reason})")
 
     def refresh(self) -> None:
-        experiments = self.client.search_experiments(filter_string=f"tags.{_OURS} = 'true'")
+        experiments = self.client.search_experiments(filter_string=f"tags.{database.OURS} = 'true'")
         self._experiments = {found.name: found.experiment_id for found in experiments}
         self.runs: dict[str, dict[str, Run]] = {kind: {} for kind in KINDS}
         for found in self._search():
@@ -64,13 +81,14 @@ class Store:
         if name not in self._experiments:
             found = self.client.get_experiment_by_name(name)
             if found is None:
-                tags = {_OURS: "true", "mlflow.experimentKind": "custom_model_development"}
-                identifier = self.client.create_experiment(name, self._artifact_root, tags)
+                tags = {database.OURS: "true", "mlflow.experimentKind": "custom_model_development"}
+                root = self._artifact_folder.as_uri() if self._artifact_folder else None
+                identifier = self.client.create_experiment(name, root, tags)
             else:
                 identifier = found.experiment_id
                 if found.lifecycle_stage == "deleted":
                     self.client.restore_experiment(identifier)
-                self.client.set_experiment_tag(identifier, _OURS, "true")
+                self.client.set_experiment_tag(identifier, database.OURS, "true")
             self._experiments[name] = identifier
             if found is not None:
                 self.refresh()
@@ -121,8 +139,10 @@ class Store:
 
     def lost(self, run: Run, name: str) -> bool:
         """Whether someone removed an artifact that the embedded store keeps as a plain file."""
-        ours = run.artifact_uri.startswith(self._artifact_root)
-        return ours and not (self.results.root / "artifacts" / run.id / "artifacts" / name).exists()
+        folder = self._artifact_folder
+        if folder is None or not run.artifact_uri.startswith(folder.as_uri()):
+            return False
+        return not (folder / run.id / "artifacts" / name).exists()
 
     def write(self, run: Run, name: str, content: bytes) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -134,6 +154,20 @@ class Store:
         with tempfile.TemporaryDirectory() as folder:
             file = self.artifacts(run).download_artifacts(name, folder)
             return json.loads(Path(file).read_bytes())
+
+
+def _database_file(results: Results, tracking_uri: str | None) -> Path | None:
+    """None for a server."""
+    if tracking_uri is None:
+        return database.default_file(results.root)
+    if tracking_uri.startswith(("http://", "https://")):
+        return None
+    if not tracking_uri.startswith("sqlite:///"):
+        raise InputError("--tracking-uri takes a server's http(s):// address, or sqlite:///FILE")
+    file = Path(tracking_uri.removeprefix("sqlite:///")).expanduser().resolve()
+    if database.on_network(file):
+        raise InputError(f"{file} is on a network mount, where SQLite is unsafe; use a local disk")
+    return file
 
 
 def milliseconds(seconds: float | None) -> int:

@@ -9,8 +9,7 @@ from typing import NoReturn
 from study.console import messages
 from study.results import FolderInUse, Results
 from study.tracking import database
-from study.tracking.mirror import mirror_all
-from study.tracking.store import Store
+from study.tracking.mirror import mirror_all, opened
 from trainables.errors import InputError
 
 _HOST = "127.0.0.1"
@@ -21,15 +20,16 @@ def serve(results: Results, port: int) -> NoReturn:
         socket.create_server((_HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port}; choose another with --port") from error
-    with suppress(FolderInUse), results.locked():  # a running study keeps the store current
-        mirror_all(Store(results))
+    with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
+        mirror_all(store)
+    file = database.default_file(results.root)
     messages.print(f"MLflow is starting at http://{_HOST}:{port}; Ctrl-C stops it")
     options = {
         "--host": _HOST,
         "--port": port,
         "--workers": 1,
-        "--backend-store-uri": database.sqlite_uri(results.root / "mlflow.db"),
-        "--artifacts-destination": (results.root / "artifacts").as_uri(),
+        "--backend-store-uri": database.sqlite_uri(file),
+        "--artifacts-destination": database.artifact_folder(file).as_uri(),
         "--uvicorn-opts": "--log-level warning",
     }
     words = [f"{name}={value}" for name, value in options.items()]

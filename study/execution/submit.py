@@ -1,0 +1,119 @@
+"""Sends a command to a cluster as a Ray job."""
+
+import logging
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import search_spaces
+import study
+import trainables
+from search_spaces.study import read_study, split_method
+from search_spaces.text import read_text
+from study.console import messages
+from study.names import has_password
+from study.options import split_names
+from trainables.errors import Fault, InputError
+from trainables.plugins import Source, is_plugin
+from trainables.runtime import COMMIT_VARIABLE, git_commit
+from trainables.shipping import Shipment, below
+
+
+def check_paths(parameters: Mapping[str, Any]) -> None:
+    """A job runs in a scratch copy, where a relative path reads nothing and its output is lost."""
+    datasets = split_names([*(parameters.get("datasets") or ()), parameters.get("dataset", "")])
+    uri = parameters.get("tracking_uri") or ""
+    paths = [parameters.get("results"), parameters.get("source")]
+    paths += [name for name in datasets if Path(name).name != name]
+    paths += [uri.removeprefix("sqlite:///")] if uri.startswith("sqlite:") else []
+    for path in filter(None, paths):
+        if not Path(path).is_absolute():
+            raise InputError(
+                f"a job needs absolute paths that the cluster can reach, and {str(path)!r} is "
+                "relative; give --results, and any dataset's folder, on a shared mount"
+            )
+
+
+def submit(address: str, words: Sequence[str], parameters: Mapping[str, Any], detach: bool) -> int:
+    """Returns the job's exit status. `parameters` are `words` as the command line parses them."""
+    if not address.startswith(("http://", "https://")):
+        raise InputError("submit needs the address of the Jobs API, such as http://HEAD:8265")
+    if has_password(address) or has_password(parameters.get("tracking_uri") or ""):
+        raise InputError(
+            "Ray would log a password in an address; set MLFLOW_TRACKING_USERNAME and "
+            "MLFLOW_TRACKING_PASSWORD on the head node instead"
+        )
+    check_paths(parameters)
+    with tempfile.TemporaryDirectory() as folder:
+        entrypoint = _stage(Path(folder), words, parameters)
+        client, job = _start(address, entrypoint, folder)
+    messages.print(f"submitted {job}; `ray job logs {job} --follow --address {address}` follows it")
+    if detach:
+        return 0
+    try:
+        return _follow(client, job)
+    except KeyboardInterrupt:
+        client.stop_job(job)
+        raise
+    except (OSError, RuntimeError) as error:
+        raise Fault(f"lost touch with {address}; {job} may still be running") from error
+
+
+def _stage(folder: Path, words: Sequence[str], parameters: Mapping[str, Any]) -> str:
+    """Copy the code and the files that the command names, and return the job's shell command."""
+    for package in (study, search_spaces, trainables):
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(package.__path__[0], folder / package.__name__, ignore=ignore)
+    files = [parameters.get(name) or "" for name in ("study", "space")]
+    files = [file for file in files if file.lower().endswith(".toml")]
+    listed = [text for name in ("encoders", "losses", "add") for text in parameters.get(name) or ()]
+    named = [part for name in split_names(listed) for part in split_method(name)]
+    in_study = read_study(Path(files[0])).methods if parameters.get("study") in files else []
+    parts = named + [part for entry in in_study for part in split_method(entry.method)]
+
+    # They keep their places relative to each other, so relative names work as they do here.
+    Shipment.of(Source.of(part) for part in parts if is_plugin(part)).unpack(folder / "files")
+    tomls = {Path(file).resolve(): read_text(Path(file)).encode() for file in files}
+    Shipment(tomls | {Path.cwd() / ".here": b""}, frozenset()).unpack(folder / "files")
+    for name in (name for name in [*files, *named] if name.startswith("/")):
+        words = [word.replace(name, os.path.relpath(name)) for word in words]
+    here = shlex.quote(str(below(Path("files"), Path.cwd())))
+    return f"cd {here} && python -P -m study.run {shlex.join(words)}"
+
+
+def _start(address: str, entrypoint: str, folder: str) -> tuple[Any, str]:
+    from ray.job_submission import JobSubmissionClient
+
+    logging.getLogger("ray").setLevel(logging.CRITICAL)
+    logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.CRITICAL)
+    # Ray's client prefers these variables to the address that it is given.
+    for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+        os.environ.pop(name, None)
+    environment = {"working_dir": folder, "env_vars": {COMMIT_VARIABLE: git_commit() or ""}}
+    try:
+        client = JobSubmissionClient(address)
+        return client, client.submit_job(entrypoint=entrypoint, runtime_env=environment)
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"cannot submit to {address}: {str(error).splitlines()[0]}") from error
+
+
+def _follow(client: Any, job: str) -> int:
+    shown = 0
+    while True:
+        info = client.get_job_info(job)
+        log = client.get_job_logs(job)
+        sys.stdout.write(log[shown:])
+        sys.stdout.flush()
+        shown = len(log)
+        if info.status.is_terminal():
+            break
+        time.sleep(1)
+    if info.driver_exit_code is None or info.driver_exit_code < 0:
+        raise Fault(f"{job} ended as {info.status}; submit it again to go on from there")
+    return info.driver_exit_code
