@@ -6,7 +6,7 @@ import optuna
 
 from trainables.method import Method
 
-_FIRST_EPOCH, _FIRST_STEPS, _KEPT_ONE_IN = 2, 100, 3
+_FIRST_EPOCH, _FIRST_STEPS, _KEPT_ONE_IN = 2, 75, 3
 
 
 def pruner(method: Method, pairs: int) -> optuna.pruners.BasePruner:
