@@ -44,11 +44,14 @@ class Range(Schema):
         return self.choices or [self.low, self.high]
 
     def holds(self, value: Any) -> bool:
-        return value in self.choices if self.choices else self.low <= value <= self.high
+        if self.choices:
+            return value in self.choices
+        low, high = self.extremes
+        return isinstance(value, int | float) and low <= value <= high
 
     def at_edge(self, value: Any) -> bool:
         """Whether a better value may lie outside: in the last 5% at either end, or beyond."""
-        if any(isinstance(end, bool | str) for end in self.extremes):
+        if any(type(each) not in (int, float) for each in [value, *self.extremes]):
             return False
         low, high = min(self.extremes), max(self.extremes)
         if self.choices or not low < value < high:

@@ -1,5 +1,6 @@
 """A study: a TOML file naming methods, sweeps, figures and the paper's figures."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -106,10 +107,11 @@ def anchor_method(name: str, folder: Path) -> str:
 
 def split_method(name: str) -> list[str]:
     """`ENCODER+LOSS`, `ENCODER-LOSS` for built-in parts, or an encoder that needs no loss."""
-    separator = "+" if "+" in name or is_plugin(name) else "-"
-    if separator not in name or name.lower() in map(str.lower, ENCODERS):
-        return [name.strip()]
-    return [part.strip() for part in name.rsplit(separator, 1)]
+    if pair := re.fullmatch(r"(.+?:\w+|[^/:+]+)\s*\+(.+)", name):  # a path may hold a `+` too
+        return [part.strip() for part in pair.groups()]
+    if is_plugin(name) or name.lower() in map(str.lower, ENCODERS):
+        return [name]
+    return name.rsplit("-", 1)
 
 
 def parse_method(name: str) -> Method:

@@ -92,9 +92,13 @@ def import_cells(cells: list[Folder], source: Results, target: Results) -> None:
             folder.clear()
     for summary in source.search_files():
         read_json(summary)
-        if not (target.root / summary.relative_to(source.root)).exists():
-            files = [summary.with_name("journal.log"), summary]
-            _copy(files, target.root / summary.parent.relative_to(source.root))
+        theirs = summary.with_name("journal.log")
+        ours = target.root / theirs.relative_to(source.root)
+        journal = theirs.read_bytes() if theirs.exists() else b""
+        if not ours.exists() or journal.startswith(ours.read_bytes()):
+            _copy([theirs, summary], ours.parent)
+        elif not ours.read_bytes().startswith(journal):
+            messages.print(f"search {ours.parent.name} went another way here, and stays as it is")
     messages.print(f"{len(new)} cells imported, {len(cells) - len(new)} were here already")
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from search_spaces.study import split_method
 from trainables.cell import Protocol
 from trainables.errors import InputError
 
@@ -46,7 +47,7 @@ class Options:
         """The options that make one dataset's plan again, on any machine."""
         words = ["--datasets", dataset, "--seeds", str(self.seeds)]
         for name in self.add:
-            words += ["--add", "+".join(Path(part).name for part in name.split("+"))]
+            words += ["--add", "+".join(Path(part).name for part in split_method(name))]
         for key, value in self.settings.items():
             words += ["--set", f"{key}={value}"]
         for key, values in self.sweep.items():

@@ -42,7 +42,9 @@ def _with_space(requests: list[Request], options: Options) -> list[Request]:
     if is_own_space(reference):  # a built-in space is for every method, so it may name more
         for key in space:
             match_name(f"key in {reference}:", key, keys_of(rows))
-    if not any(row.open_part(space).keys() - options.settings.keys() for row in rows):
+    if not any(
+        row.open_part(dict.fromkeys(space.keys() - options.settings.keys())) for row in rows
+    ):
         raise InputError("there is nothing to search: no method has an open key of the space")
     return [replace(request, space=space) for request in requests]
 

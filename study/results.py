@@ -1,5 +1,6 @@
 """A results folder: the durable state, which MLflow only mirrors."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -43,6 +44,11 @@ class Results:
     def _marker(self) -> Path:
         return self.root / "recstudy.json"
 
+    @property
+    def id(self) -> str:
+        """Tells this folder's runs from those of others on a shared MLflow server."""
+        return read_json(self._marker)["id"] if self._marker.is_file() else ""
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One driver a folder. The system drops the lock when its holder dies."""
@@ -50,7 +56,7 @@ class Results:
             try:
                 self.root.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(self.root / ".lock", blocking=False))
-                write_json(self._marker, {})
+                write_json(self._marker, {"id": self.id or uuid.uuid4().hex})
             except Timeout as error:
                 raise FolderInUse(
                     f"another command is using {self.root}; wait for it, or give another --results"
@@ -67,8 +73,8 @@ class Results:
     def search_files(self) -> list[Path]:
         return sorted(self.root.glob("searches/*/search.json"))
 
-    def plan_files(self) -> list[Path]:
-        return sorted(self.root.glob("*/plans/*.json"))
+    def plan_folders(self) -> list[Path]:
+        return sorted(self.root.glob("*/plans/"))
 
     def write_plan(self, plan: dict[str, Any]) -> None:
         write_json(self.root / plan["study"] / "plans" / f"{plan['dataset']}.json", plan)

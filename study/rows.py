@@ -24,7 +24,7 @@ class Row:
 
     @property
     def locked(self) -> set[str]:
-        return {*self.method.fixed, *self.method.overrides}
+        return {key.lower() for key in (*self.method.fixed, *self.method.overrides)}
 
     @property
     def title(self) -> str:
@@ -33,8 +33,8 @@ class Row:
 
     def open_part(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `values` that this row has and is not defined by."""
-        keys = set(self.method.keys) - self.locked
-        return {key: value for key, value in values.items() if key in keys}
+        keys = {key.lower(): key for key in self.method.keys if key.lower() not in self.locked}
+        return {keys[key.lower()]: value for key, value in values.items() if key.lower() in keys}
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def rows_of(study: Study, options: Options) -> list[Row]:
 def _swept_rows(entry: MethodEntry, sweep: Mapping[str, list[Any]]) -> Iterable[Row]:
     method = parse_method(entry.method).with_settings(entry.set)
     label = entry.label or method.name
-    keys = list(Row(label, method, {}).open_part(sweep))
-    for values in itertools.product(*(sweep[key] for key in keys)):
+    keys = Row(label, method, {}).open_part(sweep)
+    for values in itertools.product(*keys.values()):
         typed = method.with_settings(dict(zip(keys, values, strict=True))).settings()
         swept = {key: _plain(typed[key]) for key in keys}
         yield Row(label, method.with_settings(swept), swept)
@@ -82,7 +82,7 @@ def keys_of(rows: Iterable[Row]) -> list[str]:
 def _check_sweep(keys: Iterable[str], rows: Sequence[Row]) -> None:
     for key in keys:
         match_name("swept key", key, keys_of(rows))
-        if not any(key in row.swept for row in rows):
+        if not any(key == swept.lower() for row in rows for swept in row.swept):
             raise InputError(f"{key} cannot be swept: it defines every method that has it")
 
 
@@ -120,9 +120,7 @@ def ranges_for(
     row: Row, method: Method, space: Mapping[str, Range], options: Options
 ) -> dict[str, Range]:
     """`--set` wins over a search, so what it sets is not searched."""
-    ranges = {
-        key: span for key, span in row.open_part(space).items() if key not in options.settings
-    }
+    ranges = row.open_part({key: space[key] for key in space if key not in options.settings})
     for key, span in ranges.items():
         for value in span.extremes:
             try:
@@ -147,10 +145,10 @@ def resolve(row: Row, dataset: str, study: Study, options: Options) -> Resolved:
     if split_seed is not None and not (type(split_seed) is int and 0 <= split_seed < 2**32):
         raise InputError(f"{SPLIT_SEED} = {split_seed!r}: expected a whole number, 0 or more")
     method = row.method.with_settings(row.open_part(values))
-    used = [key for key in row.open_part(method.effective_settings()) if key in origins]
+    used = [key for key in row.open_part(method.effective_settings()) if key.lower() in origins]
     return Resolved(
         method,
         split_seed,
-        guesses=[key for key in used if origins[key].source == "guess"],
-        notes=list(dict.fromkeys(note for key in used if (note := origins[key].note))),
+        guesses=[key for key in used if origins[key.lower()].source == "guess"],
+        notes=list(dict.fromkeys(note for key in used if (note := origins[key.lower()].note))),
     )

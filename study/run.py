@@ -135,7 +135,7 @@ def report(results: ResultsOption = Path("results"), tracking_uri: TrackingOptio
     from study.results import Results
     from study.runner import redraw
 
-    redraw(Results.at(results) if tracking_uri else Results.existing(results), tracking_uri)
+    redraw(Results.existing(results), tracking_uri)
 
 
 @app.command()

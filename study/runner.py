@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from study.console import messages, print_table
-from study.datasets import load_dataset
+from study.datasets import dataset_names, load_dataset
 from study.execution.executor import Executor
 from study.execution.queue import CellQueue
 from study.options import Resources
@@ -34,6 +34,12 @@ def plan_all(requests: Sequence[Request], results: Results) -> list[Plan]:
             plans.append(planners[reference].plan(request))
         if len(set(names)) < len(names):
             raise InputError(f"two of the datasets have the same name: {', '.join(names)}")
+    known = {
+        name.lower() for name in (*dataset_names(), *(p.dataset.name for p in planners.values()))
+    }
+    for block in (block for request in requests for block in request.study.settings):
+        if block.datasets and known.isdisjoint(map(str.lower, block.datasets)):
+            skipped.append(f"the settings for {', '.join(block.datasets)} fit no known dataset")
     for message in skipped:
         messages.print(message)
     return plans

@@ -96,3 +96,19 @@ class Killed(Hinge):
 class TooLarge(Hinge):
     def forward(self, output, batch):
         return torch.empty(2**50).sum()
+
+
+class Unusual(Hinge):
+    """Has a key that RCL has too, one with a capital, and one that may be None."""
+
+    class Config(Hinge.Config):
+        gamma: float = 0.5
+        topK: int = 5
+        floor: float | None = None
+
+
+class Flaky(Hinge):
+    def forward(self, output, batch):
+        if os.environ.get("NO_MEMORY"):
+            raise torch.OutOfMemoryError
+        return super().forward(output, batch)

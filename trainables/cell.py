@@ -60,7 +60,7 @@ class Cell:
     def folder(self, results: Path) -> Folder:
         return Folder.of_cell(results, self.key)
 
-    def description(self) -> dict[str, Any]:
+    def first_record(self) -> dict[str, Any]:
         return {
             "key": self.key,
             "method": self.method.name,
@@ -68,6 +68,9 @@ class Cell:
             "dataset": self.dataset,
             "synthetic": self.synthetic,
             **self.identity,
+            "started": round(time.time(), 3),
+            "history": [],
+            "final_history": [],
         }
 
 
@@ -101,11 +104,7 @@ class _Run:
         self.cell, self.split, self.results, self.device = cell, split, results, device
         self.on_epoch = on_epoch
         self.folder = cell.folder(results)
-        self.record: dict[str, Any] = cell.description() | {
-            "started": round(time.time(), 3),
-            "history": [],
-            "final_history": [],
-        }
+        self.record = cell.first_record()
 
     def result(self) -> dict[str, Any]:
         self.folder.record_progress(self.record)

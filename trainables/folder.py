@@ -75,8 +75,7 @@ class Folder:
 
     def record_error(self, message: str, error: BaseException | None = None) -> None:
         trace = "".join(traceback.format_exception(error)) if error else ""
-        with suppress(OSError):  # the error may be a full disk
-            write_json(self.error_file, {"message": message, "trace": trace, "time": time.time()})
+        write_json(self.error_file, {"message": message, "trace": trace, "time": time.time()})
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(self.result_file, result)

@@ -1,6 +1,7 @@
 """The unit that is scheduled: a cell, or a select stage alone."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from trainables.plugins import describe_error
 from trainables.selection import Selection, run_selection
 from trainables.shipping import Shipment
 from trainables.trainer import Epoch, Stage
+
+_PASSING = (OSError, Fault, ImportError, MemoryError, torch.OutOfMemoryError)
 
 Report = dict[str, Any]
 """The `stage`, and for each of its epochs so far the `steps` taken and the `scores`, if any."""
@@ -60,10 +63,16 @@ class Job:
             else:
                 run_selection(work, data, self.results, device, partial(on_epoch, Stage.SELECT))
         except Exception as error:
-            message = describe_error(error, users_files)
-            self.folder.record_error(message, error)
-            return Failure(message, passing=isinstance(error, OSError | Fault))
+            failure = Failure(describe_error(error, users_files), isinstance(error, _PASSING))
+            return self.failed(failure, error)
         return None
+
+    def failed(self, failure: Failure, error: Exception | None = None) -> Failure:
+        with suppress(OSError):  # the cause may be a full disk
+            if isinstance(self.work, Cell) and self.folder.progress() is None:
+                self.folder.record_progress(self.work.first_record())
+            self.folder.record_error(failure.message, error)
+        return failure
 
 
 def report_of(stage: str, history: list[Epoch]) -> Report:

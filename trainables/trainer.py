@@ -43,7 +43,7 @@ class Choice:
     best_epoch: int
     metrics: dict[str, float]
     capped: bool
-    """The epoch cap came before patience ran out."""
+    """The cap came before patience ran out, and the best epoch lies in its last fifth."""
 
 
 class Trainer:
@@ -98,7 +98,7 @@ class Trainer:
             on_epoch(self.history)
         self.model.load_state_dict(self.best_state)
         best = self._best_epoch()
-        capped = len(self.history) < best + patience
+        capped = settings.epochs - best < min(patience, max(2, settings.epochs / 5))
         return Choice(self.history, best, self.history[best - 1]["metrics"], capped)
 
     def score(self, held_out: Interactions) -> dict[str, float]:

@@ -70,11 +70,12 @@ def run_queue(
         layout.per_trial,
     )
     with Display(queue.title, queue.total) as display, tempfile.TemporaryDirectory() as scratch:
+        trials = _Trials(queue, display)
         tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
-                search_alg=_Handout(queue),
-                scheduler=_Watcher(queue, display),
+                search_alg=_Handout(trials),
+                scheduler=_Watcher(trials),
                 num_samples=queue.total,
                 max_concurrent_trials=layout.parallel,
                 reuse_actors=True,
@@ -82,21 +83,39 @@ def run_queue(
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
-                callbacks=[_Notices(layout)],
+                callbacks=[_Faults(trials, layout)],
                 verbose=0,
             ),
         )
         tuner.fit()
 
 
-class _Notices(tune.Callback):
-    def __init__(self, layout: Layout) -> None:
-        self._per_trial, self._next_look, self._stranded = layout.per_trial, 0.0, False
+class _Trials:
+    """The job behind each trial that has not ended. Tune's configs hold only copies of them."""
+
+    def __init__(self, queue: Queue, display: Display) -> None:
+        self.queue, self.display = queue, display
+        self.jobs: dict[str, Job] = {}
+
+    def end(self, trial: Trial, failure: Failure | None = None) -> None:
+        """Tune also calls a trial complete once it has been stopped; only the first end counts."""
+        if job := self.jobs.pop(trial.trial_id, None):
+            self.display.end(job, self.queue.finish(job, failure), failure)
+
+
+class _Faults(tune.Callback):
+    def __init__(self, trials: _Trials, layout: Layout) -> None:
+        self._trials, self._per_trial = trials, layout.per_trial
+        self._next_look, self._stranded = 0.0, False
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        messages.print(
-            f"{trial.config['job'].title}: its worker died; going on from its checkpoint"
-        )
+        title = trial.config["job"].title
+        messages.print(f"{title}: its worker died; going on from its checkpoint")
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        """Unlike a scheduler's, this is called only when no retry is left."""
+        message = f"a worker that died {RETRIES + 1} times; if memory ran out, lower --parallel"
+        self._trials.end(trial, trial.config["job"].failed(Failure(message, passing=True)))
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if time.monotonic() < self._next_look:
@@ -118,42 +137,34 @@ class _Unsaved:
 
 
 class _Handout(_Unsaved, Searcher):
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, trials: _Trials) -> None:
         super().__init__(metric="training_iteration", mode="max")
-        self._queue = queue
+        self._trials = trials
 
     def suggest(self, trial_id: str) -> Any:
-        job = self._queue.take()
-        return Searcher.FINISHED if job is None else {"job": job}
+        job = self._trials.queue.take()
+        if job is None:
+            return Searcher.FINISHED
+        self._trials.jobs[trial_id] = job
+        return {"job": job}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
 
 
 class _Watcher(_Unsaved, FIFOScheduler):
-    def __init__(self, queue: Queue, display: Display) -> None:
+    def __init__(self, trials: _Trials) -> None:
         super().__init__()
-        self._queue, self._display = queue, display
+        self._trials = trials
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        job = trial.config["job"]
-        if "failure" in result:
-            self._end(job, result["failure"])
-            return self.STOP
-        self._display.update(job, result)
-        if self._queue.should_stop(job, result):
-            self._end(job, None)
-            return self.STOP
-        return self.CONTINUE
+        trials, job = self._trials, self._trials.jobs[trial.trial_id]
+        if "failure" not in result:
+            trials.display.update(job, result)
+            if not trials.queue.should_stop(job, result):
+                return self.CONTINUE
+        trials.end(trial, result.get("failure"))
+        return self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:
-        self._end(trial.config["job"], None)
-
-    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        job = trial.config["job"]
-        message = f"a worker that died {RETRIES + 1} times; if memory ran out, lower --parallel"
-        job.folder.record_error(message)
-        self._end(job, Failure(message))
-
-    def _end(self, job: Job, failure: Failure | None) -> None:
-        self._display.end(job, self._queue.finish(job, failure), failure)
+        self._trials.end(trial)

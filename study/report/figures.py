@@ -24,6 +24,8 @@ def study_figures(record: StudyRecord) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     notes = ["Epoch chosen on test data." if plan["protocol"] == "paper" else ""]
     notes += ["Mean ± standard deviation over seeds." if any(r.planned > 1 for r in rows) else ""]
+    notes += [f"Set: {key}={value}." for key, value in plan["set"].items()]
+    notes += [f"Tuned with {plan['trials']} trials." if plan["trials"] else ""]
     notes += ["" if all(scores.complete for scores in rows) else "Unfinished rows are left out."]
     for figure in map(Figure.model_validate, plan["figures"]):
         chart = _KINDS[figure.kind](figure, rows)
@@ -79,7 +81,7 @@ def _matched_temperature(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     points: list[Point] = []
     for scores in rows:
         settings = [result["settings"] for result in scores.results]
-        if scores.complete and "loss.gamma" in settings[0]:
+        if scores.complete and scores.results[0]["code"].get("loss", [""])[0] == "Contrastive":
             matched = [
                 1 / (1 / each["loss.tau"] + _SLOPE * each["loss.gamma"]) for each in settings
             ]

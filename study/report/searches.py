@@ -155,7 +155,7 @@ def _slices(group: list[_Searched]) -> Chart:
         for state in ("complete", "pruned")
         for each in group
         for trial in each.scored
-        if trial["state"] == state and key in trial["values"]
+        if trial["state"] == state and trial["values"].get(key) is not None
     ]
     log_x = [key for key, span in first.ranges.items() if span.log]
     return Chart(f"{first.row['title']}: each trial, by each setting", points, "scatter", log_x)

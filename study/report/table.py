@@ -97,9 +97,7 @@ def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
     if any(scores.capped for scores in rows):
         notes.append(f"{CAPPED} Met the epoch cap while still improving; raise train.epochs.")
     if plan["trials"]:
-        notes.append(
-            f"Tuned: each row had {plan['trials']} trials on each split's validation data."
-        )
+        notes.append(f"Tuned: each row had a budget of {plan['trials']} trials a split.")
     elif not plan["has_settings"]:
         notes.append("This dataset has no stored settings, so they are guesses; see --tune.")
     labels_by_note: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
@@ -110,7 +108,9 @@ def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
         if edges := dict.fromkeys(key for winner in winners for key in winner["edges"]):
             about.append(("", f"A winner lies at the edge of the range of {', '.join(edges)}."))
         if any(cell["key"] is None for cell in scores.row["cells"]):
-            about.append(("", "Its search is unfinished, or none of its trials completed."))
+            about.append(
+                ("", "Its search is unfinished, or none of its trials completed; see trials.csv.")
+            )
         if plan["has_settings"] and scores.row["guesses"]:
             about.append((f"{GUESSED} ", f"Guessed {', '.join(scores.row['guesses'])}."))
         for note in about:

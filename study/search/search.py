@@ -25,7 +25,10 @@ class Search:
     @cached_property
     def key(self) -> str:
         """The number of trials stays out, so that a larger one extends the same search."""
-        return content_key([self.selection({}).key, self.ranges_record()])
+        # A setting with no effect in the first trial may have one in a later trial.
+        defaults = Method(self.method.encoder, self.method.loss).settings()
+        changed = {key: v for key, v in self.method.settings().items() if v != defaults[key]}
+        return content_key([self.selection({}).key, changed, self.ranges_record()])
 
     def ranges_record(self) -> dict[str, Any]:
         return {key: span.model_dump(exclude_defaults=True) for key, span in self.ranges.items()}

@@ -11,7 +11,7 @@ from study.results import Results
 from study.tracking.cells import mirror_cell
 from study.tracking.searches import mirror_search
 from study.tracking.store import STORE_ERRORS, Store
-from study.tracking.studies import mirror_plan
+from study.tracking.studies import mirror_plans
 from trainables.errors import Fault
 from trainables.folder import Folder
 
@@ -41,8 +41,8 @@ def mirror_all(store: Store) -> None:
             store.set_status(run, "KILLED")
     for file in store.results.search_files():
         mirror_search(store, file)
-    for file in store.results.plan_files():
-        mirror_plan(store, file)
+    for plans in store.results.plan_folders():
+        mirror_plans(store, plans)
 
 
 class LiveMirror:

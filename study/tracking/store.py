@@ -37,6 +37,8 @@ class Run:
 class Store:
     def __init__(self, results: Results, tracking_uri: str | None = None) -> None:
         self.results = results
+        self._folder_id = results.id
+        self._only_ours = f"tags.folder = '{self._folder_id}'" if tracking_uri else ""
         self.file = _database_file(results, tracking_uri)
         self.uri = database.sqlite_uri(self.file) if self.file else str(tracking_uri)
         self._artifact_folder = database.artifact_folder(self.file) if self.file else None
@@ -71,7 +73,10 @@ class Store:
         token = None
         while self._experiments:
             page = self.client.search_runs(
-                list(self._experiments.values()), max_results=5000, page_token=token
+                list(self._experiments.values()),
+                self._only_ours,
+                max_results=5000,
+                page_token=token,
             )
             yield from page
             if not (token := page.token):
@@ -106,7 +111,8 @@ class Store:
         """Find the run, or create it."""
         experiment_id = self._experiment(experiment)
         if key not in self.runs[kind]:
-            tags = {"kind": kind, kind: key, "mlflow.source.name": "recstudy", **(tags or {})}
+            tags = {"kind": kind, kind: key, "folder": self._folder_id, **(tags or {})}
+            tags["mlflow.source.name"] = "recstudy"
             info = self.client.create_run(experiment_id, milliseconds(started), tags, name).info
             self.runs[kind][key] = Run(info.run_id, info.artifact_uri, info.status, tags)
         return self.runs[kind][key]

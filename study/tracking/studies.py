@@ -23,11 +23,16 @@ class StudyRecord:
     searches: Mapping[str, dict[str, Any]]
 
 
-def mirror_plan(store: Store, file: Path) -> None:
-    read_json(file)  # refuses a damaged or newer one
-    name = file.parents[1].name
+def mirror_plans(store: Store, folder: Path) -> None:
+    """`folder` is a study's `plans`. A plan deleted from it leaves the study's table."""
+    name = folder.parent.name
     run = store.run("study", name, EXPERIMENT, name)
-    store.write(run, f"plans/{file.name}", file.read_bytes())
+    for file in folder.glob("*.json"):
+        read_json(file)  # refuses a damaged or newer one
+        store.write(run, f"plans/{file.name}", file.read_bytes())
+    for stored in store.artifacts(run).list_artifacts("plans"):
+        if not (folder.parent / stored.path).exists():
+            store.artifacts(run).delete_artifacts(stored.path)
     store.set_status(run, "FINISHED")
 
 

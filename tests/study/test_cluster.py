@@ -89,7 +89,7 @@ def test_a_job_with_a_plugin_survives_a_dead_node(
     kill_tree(cluster.nodes["two"])
     (signals / "hold").unlink()
     status, log = finish(job)
-    assert status == 0 and "going on from its checkpoint" in log, log
+    assert status == 0 and "going on from its checkpoint" in log and "failed" not in log, log
 
     (tmp_path / "gone.py").rename("mine.py")
     quick(*words)

@@ -1,5 +1,6 @@
 """Each fault is caused for real."""
 
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +38,7 @@ def test_cells_that_run_out_of_memory_leave_gaps_and_the_others_finish(results, 
     process = start("grid", "--encoders", "MF", "--losses", losses, *words)
     out, err = process.communicate()
     assert process.returncode == 1 and "Traceback" not in err, err
+    assert re.findall(r"^\[(\d)/3", err, re.MULTILINE) == ["1", "2", "3"]
     assert "if memory ran out" in out and "allocate" in out
     table = pd.read_csv(results / "grid/table.csv").drop_duplicates("method")
     assert table.seeds_failed.tolist() == [1, 1, 0] and table.seeds_done.tolist() == [0, 0, 1]
@@ -117,9 +119,20 @@ def test_a_worker_whose_code_gives_another_key_trains_nothing(split, tmp_path):
     (tmp_path / "parts.py").write_text(PARTS.read_text().replace("0.5", "0.25"))
     failure = job.run(split, torch.device("cpu"), lambda report: None)
     assert "another key" in failure.message and not list(tmp_path.rglob("result.json"))
+    assert job.folder.progress()["label"] == "MF-Hinge"  # so that the table can say why
 
 
 def test_long_cells_go_first(split, tmp_path):
     methods = [Method("Popularity"), Method("MF", "BPR"), Method("LightGCN", "BPR")]
     queue = CellQueue([(Cell.of(method, split), split) for method in methods], tmp_path, print)
     assert [job.work.method for job in iter(queue.take, None)] == methods[::-1]
+
+
+def test_two_folders_on_one_server_leave_each_other_alone(mlflow_server, quick, cli, results):
+    other, server = results.with_name("other"), ["--tracking-uri", mlflow_server.url]
+    ours = quick(*PAIR, "--seeds", 1, *server).out
+    before = {run.info.run_id for run in mlflow_runs(results, uri=mlflow_server.url)}
+    quick(*PAIR, "--seeds", 1, "--add", "Popularity", "--results", other, *server)
+    assert before < {run.info.run_id for run in mlflow_runs(results, uri=mlflow_server.url)}
+    shutil.rmtree(results / "grid")
+    assert cli("report", "--results", results, *server).out == ours

@@ -8,8 +8,10 @@ import shutil
 import signal
 from contextlib import suppress
 
+import pandas as pd
 import psutil
 
+from tests.servers import kill_tree
 from tests.support import PARTS, mlflow_runs, start, wait_until
 
 
@@ -72,3 +74,25 @@ def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without
     monkeypatch.chdir(folder)
     assert cli(*words, "--inline", "--results", "inline").out == out
     assert curves(folder / "inline") == curves(results)
+
+
+def test_a_search_killed_after_3_of_8_trials_ends_with_8(results, tiny, tmp_path):
+    (tmp_path / "space.toml").write_text(
+        "[ranges]\ntrain.lr = { choices = [1e38, 1e-5, 1e-4, 2e-4, 1e-3, 3e-3, 0.01, 0.03] }"
+    )
+    words = ["search", "--encoders", "MF", "--losses", "BPR", "--space", tmp_path / "space.toml"]
+    words += ["--trials", 8, "--seeds", 1, "--datasets", tiny, "--results", results]
+    words += ["--set", "train.batch_size=16", "--set", "train.epochs=10"]
+    first = start(*words)
+    assert any(line.startswith("[3/8]") for line in first.stderr)
+    kill_tree(first)
+
+    second = start(*words)
+    _, err = second.communicate()
+    assert second.returncode == 0, err
+    left = int(re.search(r"(\d) trials to run", err)[1])
+    assert 0 < left <= 5 and err.count("] tiny MF-BPR split 0 trial") == left
+    trials = pd.read_csv(results / "search/trials.csv")
+    assert trials.trial.tolist() == list(range(8)) and trials["train.lr"].is_unique
+    assert set(trials.state) == {"complete", "pruned", "failed"}
+    assert len(mlflow_runs(results, "trial")) == 8

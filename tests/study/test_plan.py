@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from study.plan import Planner
 from study.plan_record import plan_record
 from study.requests import requests_for
 from study.rows import check_options, keys_of
+from tests.support import PARTS
 from trainables.registry import ENCODERS, LOSSES
 
 NOWHERE = Path("/nonexistent")
@@ -103,3 +105,23 @@ def test_stored_settings_name_real_parts_and_keys_and_their_source(file):
         assert block.source != "user"
         assert set(block.encoders) <= set(ENCODERS) and set(block.losses) <= set(LOSSES)
         assert set(block.values) <= set(keys_of(grid.rows))
+
+
+def test_a_users_settings_are_their_own_whatever_they_are_called(tmp_path):
+    (tmp_path / "c++").mkdir()
+    shutil.copy(PARTS, tmp_path / "c++")
+    study = tmp_path / "c++" / "my.toml"
+    study.write_text('methods = ["MF+parts.py:Unusual", "parts.py:PairScorer+BPR"]')
+    plan = plan_of(study, "yelp2018", settings={"loss.topk": 99})
+    settings = settings_of(plan)
+    assert (settings["MF-Unusual"]["loss.gamma"], settings["MF-Unusual"]["loss.topK"]) == (0.5, 99)
+    assert settings["PairScorer-BPR"]["train.penalty"] == "decay"
+
+
+def test_a_setting_that_only_later_trials_use_is_part_of_a_searchs_key():
+    def key(alpha):
+        options = Options(seeds=1, trials=3, settings={"encoder.alpha0": alpha})
+        (request,) = requests_for("search", ["wLightGCN"], ["RCL"], options)
+        return Planner(DATASET, NOWHERE).plan(request).rows[0].repeats[0].search.key
+
+    assert key(0.01) != key(50)

@@ -137,7 +137,7 @@ def test_a_default_outside_the_range_is_still_the_first_trial(quick, results, tm
 
 def test_tuned_rows_stay_seven_different_methods(quick, results):
     done = quick("ablation", "--tune", 5, "--seeds", 1)
-    assert "each row had 5 trials" in done.out and not (results / "ablation").exists()
+    assert "each row had a budget of 5 trials" in done.out and not (results / "ablation").exists()
     assert trials_of(results, "ablation-tuned").groupby("method").size().tolist() == [5] * 7
     runs = pd.read_csv(results / "ablation-tuned/runs.csv").drop_duplicates("method")
     assert len(runs) == 7
@@ -199,3 +199,27 @@ def test_a_bad_search_is_refused_in_one_line(quick, results, tmp_path, line, fla
     done = quick(*SEARCH, "--space", space_file(tmp_path, line), *flags, status=2)
     assert cause in done.err and len(done.err.splitlines()) == 1
     assert snapshot(results) == before
+
+
+def test_a_trial_that_the_machine_failed_is_tried_again(quick, results, tmp_path, monkeypatch):
+    words = ["search", "--encoders", "MF", "--losses", f"{PARTS}:Flaky", "--trials", 2]
+    monkeypatch.setenv("NO_MEMORY", "1")
+    quick(*words, status=1)
+    monkeypatch.delenv("NO_MEMORY")
+    assert "2 trials to run" in quick(*words).err
+
+
+def test_a_setting_that_may_be_none_can_be_searched(quick, results, tmp_path):
+    space = space_file(tmp_path, "loss.floor = { low = 0, high = 1 }")
+    quick(
+        "search",
+        "--encoders",
+        "MF",
+        "--losses",
+        f"{PARTS}:Unusual",
+        "--space",
+        space,
+        "--trials",
+        3,
+    )
+    assert trials_of(results)["loss.floor"].isna().tolist() == [True, False, False]

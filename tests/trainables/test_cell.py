@@ -127,7 +127,8 @@ def test_a_damaged_checkpoint_restarts_its_stage(split, tmp_path, damage, caplog
     [
         ({"train.patience": 2, "train.patience_steps": 0}, 3, False),
         ({"train.patience": 2, "train.patience_steps": 7}, 8, False),
-        ({"train.patience": 2, "train.patience_steps": 7, "train.epochs": 5}, 5, True),
+        ({"train.patience": 2, "train.patience_steps": 7, "train.epochs": 5}, 5, False),
+        ({"train.patience": 2, "train.patience_steps": 7, "train.epochs": 2}, 2, True),
     ],
 )
 def test_patience_has_a_floor_in_steps_and_the_cap_is_marked(split, settings, epochs, capped):
