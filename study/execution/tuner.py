@@ -97,6 +97,10 @@ class _Trials:
         self.queue, self.display = queue, display
         self.jobs: dict[str, Job] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its searcher, scheduler and callbacks, for a restore that never happens."""
+        return {}
+
     def end(self, trial: Trial, failure: Failure | None = None) -> None:
         """Tune also calls a trial complete once it has been stopped; only the first end counts."""
         if job := self.jobs.pop(trial.trial_id, None):
@@ -126,17 +130,7 @@ class _Faults(tune.Callback):
         self._next_look, self._stranded = time.monotonic() + 10, stranded
 
 
-class _Unsaved:
-    """Tune pickles its searcher and scheduler for a restore that never happens."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
-
-    def save(self, checkpoint_path: str) -> None:
-        pass
-
-
-class _Handout(_Unsaved, Searcher):
+class _Handout(Searcher):
     def __init__(self, trials: _Trials) -> None:
         super().__init__(metric="training_iteration", mode="max")
         self._trials = trials
@@ -151,8 +145,11 @@ class _Handout(_Unsaved, Searcher):
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
 
+    def save(self, checkpoint_path: str) -> None:
+        pass
 
-class _Watcher(_Unsaved, FIFOScheduler):
+
+class _Watcher(FIFOScheduler):
     def __init__(self, trials: _Trials) -> None:
         super().__init__()
         self._trials = trials
