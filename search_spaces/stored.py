@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from search_spaces.text import Schema, dotted, read_toml
+from trainables.data import Task
+from trainables.encoders import Encoder
 from trainables.method import Method
 
 FOLDER = Path(__file__).parent / "settings"
@@ -23,9 +25,16 @@ class Block(Schema):
     encoders: list[str] = []
     losses: list[str] = []
     rows: list[str] = []
+    family: Literal["table", "graph"] | None = None
+    """Only encoders that start from one table of users and items, or only graph models."""
+    task: Task | None = None
 
-    def applies_to(self, method: Method, label: str, dataset: str) -> bool:
+    def applies_to(self, method: Method, label: str, dataset: str, task: Task) -> bool:
         parts = method.parts
+        model = parts["encoder"].cls
+        families = {None: True, "table": issubclass(model, Encoder), "graph": model.needs_graph}
+        if not families[self.family] or self.task not in (None, task):
+            return False
         loss = parts["loss"].name if "loss" in parts else ""
         wanted = [(self.datasets, dataset), (self.encoders, parts["encoder"].name)]
         return all(

@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, 
 
 from search_spaces.stored import Block, Values
 from search_spaces.text import Schema, dotted, read_toml
+from trainables.data import Task
 from trainables.errors import InputError, match_name
-from trainables.evaluation.ranking import METRICS
+from trainables.evaluation import METRICS
 from trainables.method import Method
 from trainables.plugins import anchored, is_plugin
 from trainables.registry import ENCODERS
@@ -27,7 +28,17 @@ class MethodEntry(Schema):
 
 class Figure(Schema):
     kind: Literal[
-        "line", "matched-temperature", "curves", "layer-weights", "weighting", "own-rank", "mined"
+        "line",
+        "rows",
+        "recall",
+        "matched-temperature",
+        "curves",
+        "layer-weights",
+        "weighting",
+        "own-rank",
+        "mined",
+        "ring",
+        "angles",
     ]
     x: str | None = None
     """A swept key for `line`; `epoch` or `seconds` for `curves`."""
@@ -43,7 +54,10 @@ class Study(Schema):
     sweep: Annotated[
         dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(dotted)
     ] = {}
-    metrics: list[str] = Field(["recall_at_20", "ndcg_at_20"], min_length=1)
+    task: Task | None = None
+    """By default `labelled` for graph models on data that has labels, and otherwise `ranking`."""
+    metrics: list[str] = []
+    """The table's columns. By default those of the task's paper."""
     settings: list[Block] = []
     figure: list[Figure] = []
     include: list[str] = []
@@ -62,7 +76,8 @@ class Study(Schema):
     @field_validator("metrics")
     @classmethod
     def _known_metrics(cls, metrics: list[str]) -> list[str]:
-        return [match_name("metric", metric, METRICS) for metric in metrics]
+        known = [*METRICS["ranking"], *METRICS["labelled"]]
+        return [match_name("metric", metric, known) for metric in metrics]
 
     @field_validator("include")
     @classmethod

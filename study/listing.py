@@ -10,7 +10,7 @@ from search_spaces.study import read_study, study_file, study_names
 from study.console import output, print_table
 from study.datasets import dataset_names, demo, load_dataset
 from study.datasets.catalogue import CATALOGUE, data_folder
-from study.datasets.splits import split_for_ranking
+from study.datasets.splits import SPLITTERS, dropped_users
 from study.names import dataset_title
 from study.rows import SPLIT_SEED
 from trainables.registry import ENCODERS, LOSSES, Part
@@ -68,14 +68,18 @@ def _print_settings(section: str, config: type[Settings]) -> None:
 
 def describe_dataset(reference: str) -> None:
     dataset = load_dataset(reference)
-    split = split_for_ranking(dataset, seed=0)
     counts = dataset.statistics()
     counts |= {f"dropped: {why}": count for why, count in dataset.dropped.items()}
-    counts |= {
-        "training pairs": len(split.selection.train.interactions),
-        "validation pairs": len(split.selection.validation),
-        f"test pairs ({'split seed 0' if dataset.test is None else 'given'})": len(split.test),
-        "users with a test item": int((split.test.user_degrees > 0).sum()),
-    }
+    origin = "split seed 0" if dataset.test is None else "given test split"
+    for task in ["ranking", *(["labelled"] if dataset.negatives else [])]:
+        split = SPLITTERS[task](dataset, 0)
+        train = split.selection.train
+        parts = {
+            "training rows": len(train.interactions) + len(train.negatives or ()),
+            "validation rows": len(split.selection.validation),
+            "test rows": len(split.test),
+            "users with no training positive": dropped_users(dataset, split),
+        }
+        counts |= {f"{task}, {origin}: {name}": count for name, count in parts.items()}
     rows = ([name, f"{count:,}"] for name, count in counts.items())
     print_table([dataset_title(dataset.tags), ""], rows, numeric=True)

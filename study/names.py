@@ -11,6 +11,8 @@ def dataset_title(record: Mapping[str, Any]) -> str:
 
 
 def metric_title(metric: str) -> str:
+    if metric == "f1_fixed":
+        return "F1 at 0.5"
     name, at, cutoff = metric.partition("_at_")
     return (name.title() if name == "recall" else name.upper()) + (f"@{cutoff}" if at else "")
 

@@ -6,11 +6,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 from search_spaces.study import split_method
 from trainables.cell import Protocol
-from trainables.errors import InputError
+from trainables.data import Task
+from trainables.errors import InputError, match_name
 
 _SUFFIXES = {"validation": "", "validation-only": "-validation", "paper": "-paper"}
 
@@ -26,6 +27,7 @@ class Options:
     settings: Mapping[str, Any] = field(default_factory=dict)
     protocol: Protocol = "validation"
     sweep: Mapping[str, list[Any]] = field(default_factory=dict)
+    task: Task | None = None
     trials: int = 0
     space: str | None = None
 
@@ -52,6 +54,7 @@ class Options:
             words += ["--set", f"{key}={value}"]
         for key, values in self.sweep.items():
             words += ["--sweep", f"{key}={','.join(map(str, values))}"]
+        words += ["--task", self.task] if self.task else []
         words += ["--tune", str(self.trials)] if self.trials else []
         words += ["--space", Path(self.space).name] if self.space else []
         flags = {"paper": ["--protocol", "paper"], "validation-only": ["--validation-only"]}
@@ -122,3 +125,7 @@ def parse_protocol(name: str, validation_only: bool) -> Protocol:
     if validation_only:
         raise InputError("--protocol paper scores test data, which --validation-only forbids")
     return "paper"
+
+
+def parse_task(name: str | None) -> Task | None:
+    return cast(Task, match_name("task", name, get_args(Task))) if name else None

@@ -9,12 +9,14 @@ from typing import Any
 from search_spaces.space import Range
 from search_spaces.study import Study
 from study.datasets.dataset import Dataset
-from study.datasets.splits import default_split_seed, split_for_ranking
+from study.datasets.splits import SPLITTERS, default_split_seed
 from study.options import Options
-from study.rows import Resolved, Row, is_wanted, ranges_for, resolve
+from study.rows import NEGATIVE_ROWS, Resolved, Row, is_wanted, ranges_for, resolve
 from study.search.search import Search, winner
 from trainables.cell import Cell
-from trainables.data import Split
+from trainables.data import Split, Task
+from trainables.errors import InputError, match_name
+from trainables.evaluation import METRICS
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class PlannedRow:
 class Plan:
     planner: "Planner"
     request: Request
+    task: Task
     rows: Sequence[PlannedRow]
 
     def wanted(self) -> list[Repeat]:
@@ -74,14 +77,29 @@ class Planner:
 
     def __init__(self, dataset: Dataset, results: Path) -> None:
         self.dataset, self.results = dataset, results
-        self._split = functools.cache(functools.partial(split_for_ranking, dataset))
+        self._split = functools.cache(lambda task, seed: SPLITTERS[task](dataset, seed))
 
     def plan(self, request: Request) -> Plan:
-        return Plan(self, request, [self._row(request, row) for row in request.rows])
+        task = self._task(request)
+        for metric in request.study.metrics:
+            match_name(f"metric for a {task} task:", metric, METRICS[task])
+        rows = [self._row(request, row, task) for row in request.rows]
+        _check_negative_rows(rows, task)
+        return Plan(self, request, task, rows)
 
-    def _row(self, request: Request, row: Row) -> PlannedRow:
+    def _task(self, request: Request) -> Task:
+        dataset = self.dataset
+        on_graph = [
+            row.label for row in request.rows if row.method.parts["encoder"].cls.needs_graph
+        ]
+        if on_graph and dataset.graph is None:
+            raise InputError(f"{on_graph[0]} needs a knowledge graph, and {dataset.name} has none")
+        default: Task = "labelled" if on_graph and dataset.negatives else "ranking"
+        return request.options.task or request.study.task or default
+
+    def _row(self, request: Request, row: Row, task: Task) -> PlannedRow:
         dataset, options = self.dataset, request.options
-        resolved = resolve(row, dataset.name, request.study, options)
+        resolved = resolve(row, dataset.name, task, request.study, options)
         ranges = ranges_for(row, resolved.method, request.space, options)
         display = {"label": row.title, **dataset.tags}
         searches: dict[int, Search] = {}
@@ -89,7 +107,7 @@ class Planner:
         for seed in range(options.seeds):
             pinned = resolved.split_seed
             split_seed = default_split_seed(dataset, seed) if pinned is None else pinned
-            split = self._split(split_seed)
+            split = self._split(task, split_seed)
             if not ranges:
                 cell = Cell.of(resolved.method, split, seed, options.protocol, **display)
                 repeats.append(Repeat(seed, split_seed, split, cell))
@@ -104,3 +122,14 @@ class Planner:
             cell = Cell.of(method, split, seed, options.protocol, **tuned)
             repeats.append(Repeat(seed, split_seed, split, cell if best else None, search, best))
         return PlannedRow(row, resolved, repeats)
+
+
+def _check_negative_rows(rows: Sequence[PlannedRow], task: Task) -> None:
+    """It moves AUC more than any model does, so rows that differ in it would not compare."""
+    settings = [row.resolved.method.settings() for row in rows]
+    kinds = {each[NEGATIVE_ROWS] for each in settings if NEGATIVE_ROWS in each}
+    if len(kinds) > 1:
+        raise InputError(f"{NEGATIVE_ROWS} must be the same for all rows, so that they compare")
+    shared = any(each.get("loss.negatives", 1) != 1 for each in settings)
+    if kinds == {"fixed"} and (task != "labelled" or shared):
+        raise InputError(f"{NEGATIVE_ROWS}=fixed needs the labelled task and loss.negatives=1")

@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.stored import has_settings
+from study.datasets.splits import dropped_users
 from study.plan import Plan, PlannedRow, Repeat
 from trainables.method import Method
+
+_COLUMNS = {"ranking": ["recall_at_20", "ndcg_at_20"], "labelled": ["auc", "f1", "f1_fixed"]}
 
 
 def plan_record(plan: Plan) -> dict[str, Any]:
     request, dataset = plan.request, plan.planner.dataset
     study, options = request.study, request.options
+    splits = dict.fromkeys(repeat.split for row in plan.rows for repeat in row.repeats)
     return {
         "study": request.folder_name,
         "title": study.title or request.name,
@@ -23,7 +27,11 @@ def plan_record(plan: Plan) -> dict[str, Any]:
         "protocol": options.protocol,
         "set": dict(options.settings),
         "trials": options.trials,
-        "metrics": study.metrics,
+        "task": plan.task,
+        "metrics": study.metrics or _COLUMNS[plan.task],
+        "dropped_users": [
+            dropped_users(dataset, split) for split in splits if plan.task == "labelled"
+        ],
         "figures": [figure.model_dump(exclude_defaults=True) for figure in study.figure],
         "rows": [_row_record(plan, row) for row in plan.rows],
     }
@@ -32,7 +40,10 @@ def plan_record(plan: Plan) -> dict[str, Any]:
 def _row_record(plan: Plan, planned: PlannedRow) -> dict[str, Any]:
     row, request = planned.row, plan.request
     paper = request.study.paper.get(plan.planner.dataset.name, {})
-    comparable = request.options.protocol != "validation-only" and not row.swept
+    comparable = request.options.protocol != "validation-only" and request.study.task in (
+        None,
+        plan.task,
+    )
     figures = {label.lower(): values for label, values in paper.items() if comparable}
     search = planned.repeats[0].search
     searched = search.ranges if search else {}
@@ -42,7 +53,7 @@ def _row_record(plan: Plan, planned: PlannedRow) -> dict[str, Any]:
         "method": _reference(row.method, plan.planner.results / request.folder_name),
         "defined_by": dict(row.method.overrides),
         "swept": dict(row.swept),
-        "paper": figures.get(row.label.lower(), {}),
+        "paper": figures.get(row.title.lower(), {}),
         "guesses": [key for key in planned.resolved.guesses if key not in searched],
         "notes": planned.resolved.notes,
         "cells": [_cell_record(planned, repeat) for repeat in planned.repeats],

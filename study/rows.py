@@ -9,10 +9,11 @@ from search_spaces.space import Range
 from search_spaces.stored import Block, stored_blocks
 from search_spaces.study import MethodEntry, Study, parse_method
 from study.options import Options
+from trainables.data import Task
 from trainables.errors import InputError, match_name
 from trainables.method import Method
 
-SPLIT_SEED = "data.split_seed"
+SPLIT_SEED, NEGATIVE_ROWS = "data.split_seed", "train.negative_rows"
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ def rows_of(study: Study, options: Options) -> list[Row]:
     _check_sweep(study.sweep, list(rows.values()))
     for block in study.settings:
         _check_block(block, list(rows.values()))
-    for figures in study.paper.values():
-        for label in figures:
-            match_name("row in [paper]", label, [row.label for row in rows.values()])
+    own = [row.title for entry in study.methods for row in _swept_rows(entry, study.sweep)]
+    for title in (title for figures in study.paper.values() for title in figures):
+        match_name("row in [paper]", title, own)
     return list(rows.values())
 
 
@@ -121,6 +122,12 @@ def ranges_for(
 ) -> dict[str, Range]:
     """`--set` wins over a search, so what it sets is not searched."""
     ranges = row.open_part({key: space[key] for key in space if key not in options.settings})
+    if NEGATIVE_ROWS in ranges:
+        raise InputError(f"{NEGATIVE_ROWS} is one setting for a whole table; it cannot be searched")
+    if (span := ranges.get("train.penalty")) and span.choices:
+        model = method.parts["encoder"].cls
+        suited = [each for each in span.choices if each != "batch" or each in model.penalties]
+        ranges["train.penalty"] = Range(choices=suited or span.choices)
     for key, span in ranges.items():
         for value in span.extremes:
             try:
@@ -135,10 +142,10 @@ def is_wanted(row: Row, options: Options) -> bool:
     return not names or row.label.replace("+", "-").lower() in names
 
 
-def resolve(row: Row, dataset: str, study: Study, options: Options) -> Resolved:
+def resolve(row: Row, dataset: str, task: Task, study: Study, options: Options) -> Resolved:
     """Later wins: the class's default, the dataset's settings, the study's, `--set`."""
     blocks = [*stored_blocks(dataset), *study.settings, Block(values=dict(options.settings))]
-    blocks = [block for block in blocks if block.applies_to(row.method, row.label, dataset)]
+    blocks = [block for block in blocks if block.applies_to(row.method, row.label, dataset, task)]
     origins = {key: block for block in blocks for key in block.values}
     values = {key: block.values[key] for key, block in origins.items()}
     split_seed = values.get(SPLIT_SEED)

@@ -55,6 +55,9 @@ def run(
     space: Annotated[
         str | None, Option(metavar="NAME", help="What to search: default, paper or a .toml file.")
     ] = None,
+    task: Annotated[
+        str | None, Option(metavar="ranking|labelled", help="Rank items, or predict rows' labels.")
+    ] = None,
     protocol: Annotated[
         str, Option(metavar="validation|paper", help="`paper` chooses the epoch on test data.")
     ] = "validation",
@@ -86,6 +89,7 @@ def run(
         parse_protocol,
         parse_settings,
         parse_sweep,
+        parse_task,
         split_names,
     )
     from study.requests import requests_for
@@ -99,6 +103,7 @@ def run(
         settings=parse_settings(settings),
         protocol=parse_protocol(protocol, validation_only),
         sweep=parse_sweep(sweep),
+        task=parse_task(task),
         trials=trials or 0,
         space=space,
     )

@@ -66,7 +66,7 @@ def ngcf(a, weights, layers=3):
             return F.leaky_relu(x @ weights[f"{prefix}.weight"].T + weights[f"{prefix}.bias"], 0.2)
 
         n = operator @ e
-        e = branch("of_neighbours", n) + branch("of_product", n * e)
+        e = branch("of_sum", n) + branch("of_product", n * e)
         depths.append(e / e.norm(dim=1, keepdim=True))
     return torch.cat(depths, dim=1)
 

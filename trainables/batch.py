@@ -17,10 +17,20 @@ class Batch:
     items: Tensor
     negatives: Tensor
     """(ceil(B / N), N): each run of N pairs shares one row of N negatives. N may be 0."""
+    labels: Tensor | None = None
+    """If the loss asks for labelled rows, the pairs are not all positive, and this says which."""
+
+    def rows(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The users, items and labels of every pair scored: each pair, then its negatives."""
+        if self.labels is not None:
+            return self.users, self.items, self.labels
+        items = torch.cat([self.items[:, None], self.per_pair(self.negatives)], dim=1)
+        labels = F.pad(torch.ones_like(items[:, :1]), (0, items.shape[1] - 1))
+        return self.users.repeat_interleave(items.shape[1]), items.flatten(), labels.flatten()
 
     def per_pair(self, shared: Tensor) -> Tensor:
         """Repeat each group's row of `shared` for the pairs of that group."""
-        return shared.repeat_interleave(self.negatives.shape[1], dim=0)[: len(self.users)]
+        return shared.repeat_interleave(max(1, self.negatives.shape[1]), dim=0)[: len(self.users)]
 
     def look_up(self, embed: Callable[[Tensor, Tensor], "Vectors"]) -> "BatchVectors":
         users, items = embed(self.users, torch.cat([self.items, self.negatives.flatten()]))
@@ -38,7 +48,7 @@ class Scored(Protocol):
 
     @property
     def positive_scores(self) -> Tensor:
-        """(B,)"""
+        """(B,): the scores of the batch's own pairs."""
 
     @property
     def negative_scores(self) -> Tensor:

@@ -3,19 +3,20 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
 
-from trainables.data import Split
+from trainables.data import LabelledRows, Split, Task
+from trainables.evaluation import labelled
 from trainables.files import content_key
 from trainables.folder import Folder
 from trainables.method import Method
 from trainables.runtime import peak_memory_mb, provenance, tuned_for_training
 from trainables.selection import CPU, Selection, run_selection, training_identity
-from trainables.trainer import Epoch, Stage, Trainer, save_tensors
+from trainables.trainer import Epoch, Stage, Trainer
 
 Protocol = Literal["validation", "validation-only", "paper"]
 
@@ -25,6 +26,7 @@ class Cell:
     method: Method
     seed: int
     protocol: Protocol
+    task: Task
     data_hash: str
     selection_hash: str
     dataset: str = "data"
@@ -42,11 +44,12 @@ class Cell:
         **display: Any,
     ) -> Self:
         data = split.selection if protocol == "validation-only" else split
-        return cls(method, seed, protocol, data.fingerprint, split.selection.fingerprint, **display)
+        hashes = data.fingerprint, split.selection.fingerprint
+        return cls(method, seed, protocol, split.selection.task, *hashes, **display)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        identity = training_identity(self.method, self.seed)
+        identity = training_identity(self.method, self.seed, self.task)
         return identity | {"protocol": self.protocol, "data": self.data_hash}
 
     @cached_property
@@ -55,7 +58,7 @@ class Cell:
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.method, self.seed, self.selection_hash)
+        return Selection(self.method, self.seed, self.task, self.selection_hash)
 
     def folder(self, results: Path) -> Folder:
         return Folder.of_cell(results, self.key)
@@ -111,9 +114,11 @@ class _Run:
         self.record |= {"validation": {}, "test": {}, "learned": {}, "timings": {}}
         if self.cell.protocol != "paper":
             self._select()
-        if self.cell.protocol != "validation-only":
+        if self.cell.protocol != "validation-only" or self.cell.task == "labelled":
+            started = time.time()
             with tuned_for_training():
                 self._final()
+            self.record["timings"]["final_seconds"] = round(time.time() - started, 3)
         ending = {"peak_memory_mb": peak_memory_mb(), "finished": round(time.time(), 3)}
         return self.record | ending | provenance(self.device)
 
@@ -135,24 +140,29 @@ class _Run:
         self.record["timings"]["select_seconds"] = chosen["wall_seconds"]
 
     def _final(self) -> None:
-        started, cell, test = time.time(), self.cell, self.split.test
-        data = self.split.all_training
+        cell, split, record = self.cell, self.split, self.record
+        validation, retrains = split.selection.validation, cell.task == "ranking"
+        # A model that is not retrained must draw the same triples as its select stage did.
+        stage = Stage.FINAL if retrains or cell.protocol == "paper" else Stage.SELECT
         trainer = Trainer(
-            cell.method, data, cell.seed, Stage.FINAL, self.device, self.folder.checkpoint
+            cell.method, split.all_training, cell.seed, stage, self.device, self.folder.checkpoint
         )
-
-        def on_epoch(history: list[Epoch]) -> None:
-            self._progress(Stage.FINAL, history)
-
+        on_epoch = partial(self._progress, Stage.FINAL)
         if cell.protocol == "paper":
-            choice = trainer.train_until_best(test, on_epoch)
-            self.record |= {"best_epoch": choice.best_epoch, "capped": choice.capped}
-            self.record["test"] = choice.metrics
+            choice, validation = trainer.train_until_best(split.test, on_epoch), split.test
+            record |= {"best_epoch": choice.best_epoch, "capped": choice.capped}
+        elif retrains:
+            trainer.train(record["best_epoch"], on_epoch)
         else:
-            trainer.train(self.record["best_epoch"], on_epoch)
-            self.record["test"] = trainer.score(test)
-        self.record["final_history"] = trainer.history
-        self.record["learned"] |= trainer.model.describe()
-        self.record["timings"]["final_seconds"] = round(time.time() - started, 3)
-        weights = {name: value.cpu() for name, value in trainer.model.state_dict().items()}
-        save_tensors(weights, self.folder.weights)
+            trainer.load_weights(cell.selection.folder(self.results).weights)
+
+        part = "validation" if cell.protocol == "validation-only" else "test"
+        held_out = validation if cell.protocol == "validation-only" else split.test
+        if isinstance(held_out, LabelledRows) and isinstance(validation, LabelledRows):
+            seen = trainer.data.interactions
+            record[part] = labelled.evaluate(trainer.model, seen, validation, held_out, self.device)
+        else:
+            record[part] = trainer.score(held_out)
+        record["final_history"] = trainer.history
+        record["learned"] |= trainer.model.describe()
+        trainer.save_weights(self.folder.weights)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from trainables.errors import InputError
 
 Ids = NDArray[np.int64]
+Task = Literal["ranking", "labelled"]
 
 
 def _digest(*parts: ArrayLike | str) -> str:
@@ -80,6 +81,22 @@ class Interactions:
 
 
 @dataclass(frozen=True, eq=False)
+class LabelledRows:
+    positives: Interactions
+    negatives: Interactions
+
+    def __len__(self) -> int:
+        return len(self.positives) + len(self.negatives)
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(self.positives.fingerprint, self.negatives.fingerprint)
+
+
+HeldOut = Interactions | LabelledRows
+
+
+@dataclass(frozen=True, eq=False)
 class KnowledgeGraph:
     """Rows of (head, relation, tail). Item `i` is entity `i`."""
 
@@ -101,6 +118,8 @@ class TrainingData:
 
     interactions: Interactions
     graph: KnowledgeGraph | None = None
+    negatives: Interactions | None = None
+    """The label-0 training rows of labelled data. They never enter a graph."""
 
     def __post_init__(self) -> None:
         if len(self.interactions) == 0:
@@ -116,7 +135,8 @@ class TrainingData:
 
     @property
     def fingerprint(self) -> str:
-        return _digest(self.interactions.fingerprint, self.graph.fingerprint if self.graph else "")
+        parts = [self.interactions.fingerprint, self.graph.fingerprint if self.graph else ""]
+        return _digest(*parts, *([self.negatives.fingerprint] if self.negatives else []))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +144,11 @@ class SelectionData:
     """All that choosing an epoch or a setting may see."""
 
     train: TrainingData
-    validation: Interactions
+    validation: HeldOut
+
+    @property
+    def task(self) -> Task:
+        return "labelled" if isinstance(self.validation, LabelledRows) else "ranking"
 
     @cached_property
     def fingerprint(self) -> str:
@@ -136,13 +160,16 @@ class Split:
     """`test` may have more users and items than `selection`: those that only it names."""
 
     selection: SelectionData
-    test: Interactions
+    test: HeldOut
 
     @property
     def all_training(self) -> TrainingData:
-        train = self.selection.train
-        pairs = train.interactions.union(self.selection.validation)
-        return TrainingData(pairs.resized(self.test.n_users, self.test.n_items), train.graph)
+        """What the tested model trains on. For ranking data that includes the validation pairs."""
+        train, validation, test = self.selection.train, self.selection.validation, self.test
+        if isinstance(validation, LabelledRows) or isinstance(test, LabelledRows):
+            return train
+        pairs = train.interactions.union(validation)
+        return TrainingData(pairs.resized(test.n_users, test.n_items), train.graph)
 
     @property
     def fingerprint(self) -> str:

@@ -11,7 +11,7 @@ import torch
 
 from trainables.cell import Cell, run_cell
 from trainables.errors import Fault
-from trainables.evaluation.ranking import SELECTION_METRIC
+from trainables.evaluation import selection_score
 from trainables.folder import Folder
 from trainables.plugins import describe_error
 from trainables.selection import Selection, run_selection
@@ -76,5 +76,5 @@ class Job:
 
 
 def report_of(stage: str, history: list[Epoch]) -> Report:
-    scores = [epoch["metrics"][SELECTION_METRIC] for epoch in history if "metrics" in epoch]
+    scores = [selection_score(epoch["metrics"]) for epoch in history if "metrics" in epoch]
     return {"stage": stage, "scores": scores, "steps": [epoch["steps"] for epoch in history]}

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from trainables.encoders import Encoder, TrainableModel
+from trainables.encoders import TrainableModel, VectorModel
 from trainables.errors import InputError, match_name
 from trainables.plugins import Source, is_plugin
 from trainables.registry import Part, find_encoder, find_loss
@@ -32,13 +32,13 @@ class Method:
         if not trains and self.loss is not None:
             raise InputError(f"{parts['encoder'].name} takes no gradient steps, so it has no loss")
         settings = self.effective_settings()
-        if trains and not issubclass(parts["encoder"].cls, Encoder):
-            if parts["loss"].cls.needs_vectors:
-                raise InputError(
-                    f"{self.name}: the loss needs vectors; the model only scores pairs"
-                )
-            if settings.get("train.penalty", "decay") != "decay":
-                raise InputError(f"{self.name}: a model without vectors needs train.penalty=decay")
+        if not trains:
+            return
+        model, penalty = parts["encoder"].cls, settings.get("train.penalty", "decay")
+        if parts["loss"].cls.needs_vectors and not issubclass(model, VectorModel):
+            raise InputError(f"{self.name}: the loss needs vectors; the model only scores pairs")
+        if penalty not in model.penalties:
+            raise InputError(f"{self.name} takes train.penalty={' or '.join(model.penalties)}")
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -52,7 +52,10 @@ class Method:
     @property
     def fixed(self) -> dict[str, Any]:
         """The settings that the method's name stands for."""
-        return _dotted({section: part.fixed for section, part in self.parts.items()})
+        parts = self.parts
+        fixed = _dotted({section: part.fixed for section, part in parts.items()})
+        penalty, *others = getattr(parts["encoder"].cls, "penalties", [None, None])
+        return fixed if others else fixed | {"train.penalty": penalty}
 
     @property
     def sections(self) -> dict[str, type[Settings]]:

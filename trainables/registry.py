@@ -6,6 +6,16 @@ from typing import Any
 
 from trainables import plugins
 from trainables.encoders import Model
+from trainables.encoders.knowledge.cg_kgr import CGKGR
+from trainables.encoders.knowledge.ckan import CKAN
+from trainables.encoders.knowledge.cke import CKE
+from trainables.encoders.knowledge.kgat import KGAT
+from trainables.encoders.knowledge.kgcn import KGCN
+from trainables.encoders.knowledge.kgic import KGIC
+from trainables.encoders.knowledge.kgin import KGIN
+from trainables.encoders.knowledge.kgnn_ls import KGNNLS
+from trainables.encoders.knowledge.per import PER
+from trainables.encoders.knowledge.ripplenet import RippleNet
 from trainables.encoders.lightgcn import LightGCN
 from trainables.encoders.lrgccf import LRGCCF
 from trainables.encoders.mf import MF
@@ -15,6 +25,7 @@ from trainables.errors import InputError, match_name
 from trainables.losses import Loss
 from trainables.losses.bpr import BPR
 from trainables.losses.contrastive import Contrastive
+from trainables.losses.cross_entropy import CrossEntropy
 
 
 @dataclass(frozen=True)
@@ -43,9 +54,20 @@ ENCODERS = _by_name(
     Part("LightGCN", LightGCN, {"layer_weights": "mean"}),
     Part("pLightGCN", LightGCN, {"layer_weights": "learned"}),
     Part("wLightGCN", LightGCN),
+    Part("KGIC", KGIC),
+    Part("CKE", CKE),
+    Part("PER", PER),
+    Part("RippleNet", RippleNet),
+    Part("KGCN", KGCN),
+    Part("KGNN-LS", KGNNLS),
+    Part("KGAT", KGAT),
+    Part("CKAN", CKAN),
+    Part("KGIN", KGIN),
+    Part("CG-KGR", CGKGR),
 )
 LOSSES = _by_name(
     Part("BPR", BPR),
+    Part("CE", CrossEntropy),
     Part("CL", Contrastive, {"gamma": 0, "lambda": 0}),
     Part("WCL", Contrastive, {"lambda": 0}),
     Part("PCL", Contrastive, {"gamma": 0}),

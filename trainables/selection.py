@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from trainables import sampling, trainer
-from trainables.data import SelectionData
-from trainables.encoders import Encoder
-from trainables.evaluation import ranking
+from trainables import evaluation, sampling, trainer
+from trainables.data import Interactions, SelectionData, Task
+from trainables.encoders import VectorModel
+from trainables.evaluation.geometry import measure_spread
 from trainables.evaluation.in_batch import measure_batches
 from trainables.files import content_key
 from trainables.folder import Folder
@@ -22,13 +22,13 @@ from trainables.trainer import OnEpoch, Stage, Trainer
 CPU = torch.device("cpu")
 
 
-def training_identity(method: Method, seed: int) -> dict[str, Any]:
+def training_identity(method: Method, seed: int, task: Task) -> dict[str, Any]:
     """All but the data that decides a stage's numbers."""
     identity = method.identity()
-    identity["code"]["evaluator"] = ranking.REVISION
+    identity["code"]["evaluator"] = evaluation.REVISIONS[task]
     if method.loss is not None:
         identity["code"] |= {"trainer": trainer.REVISION, "sampler": sampling.REVISION}
-    return identity | {"seed": seed, "metrics": list(ranking.METRICS)}
+    return identity | {"seed": seed, "metrics": list(evaluation.METRICS[task])}
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,14 @@ class Selection:
 
     method: Method
     seed: int
+    task: Task
     data_hash: str
 
     @cached_property
     def key(self) -> str:
-        return content_key(training_identity(self.method, self.seed) | {"data": self.data_hash})
+        return content_key(
+            training_identity(self.method, self.seed, self.task) | {"data": self.data_hash}
+        )
 
     def folder(self, results: Path) -> Folder:
         return Folder.of_selection(results, self.key)
@@ -69,10 +72,17 @@ def run_selection(
                 folder.checkpoint,
             )
             choice = training.train_until_best(data.validation, on_epoch)
-            learned = training.model.describe()
-            if isinstance(training.model, Encoder):
+            model = training.model.eval()
+            learned = model.describe()
+            with torch.no_grad():
+                vectors = model.item_vectors()
+            if vectors is not None:
+                learned["spread"] = measure_spread(vectors)
+            if not isinstance(data.validation, Interactions):
+                training.save_weights(folder.weights)  # labelled data has no retraining
+            elif isinstance(model, VectorModel):
                 learned["in_batch"] = measure_batches(
-                    training.model, data, training.settings, device
+                    model, data.train, data.validation, training.settings, device
                 )
             wall = round(time.time() - started, 3)
             folder.finish(asdict(choice) | {"learned": learned, "wall_seconds": wall})

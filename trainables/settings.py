@@ -54,6 +54,9 @@ class TrainSettings(Settings):
     """On every parameter (weight decay), on the batch's table rows, or on its final vectors."""
     sampler: Literal["per_user", "one_pass"] = "one_pass"
     """An epoch draws equally many positives for each user, or visits each pair once."""
+    negative_rows: Literal["fresh", "fixed"] = "fresh"
+    """Negatives are drawn anew each epoch, or are labelled data's own label-0 training rows."""
 
     def inert(self) -> set[str]:
-        return {"penalty"} if self.l2 == 0 else set()
+        inert = {"penalty": self.l2 == 0, "negative_rows": self.negative_rows == "fresh"}
+        return {name for name, is_inert in inert.items() if is_inert}

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from trainables.batch import Batch, BatchVectors
-from trainables.data import Interactions, TrainingData
+from trainables.data import HeldOut, TrainingData
 from trainables.errors import Diverged
-from trainables.evaluation.ranking import SELECTION_METRIC, evaluate
+from trainables.evaluation import evaluate, selection_score
 from trainables.files import replacing
 from trainables.losses import Loss
 from trainables.method import Method
@@ -72,7 +72,7 @@ class Trainer:
         if self.trains:
             self.loss = cast(Loss, self.modules["loss"])
             self.settings: TrainSettings = configs["train"]
-            self.sampler = Sampler(data.interactions, self.settings, self.loss.negatives)
+            self.sampler = Sampler(data, self.settings, self.loss.negatives, self.loss.needs_labels)
             self.optimiser = _optimiser(self.modules, self.settings)
             self._resume()
 
@@ -83,7 +83,7 @@ class Trainer:
             self._save()
             on_epoch(self.history)
 
-    def train_until_best(self, watched: Interactions, on_epoch: OnEpoch) -> Choice:
+    def train_until_best(self, watched: HeldOut, on_epoch: OnEpoch) -> Choice:
         """Train until the score on `watched` stops rising. The model ends at its best epoch."""
         if not self.trains:
             return Choice([], 0, self.score(watched), capped=False)
@@ -101,8 +101,14 @@ class Trainer:
         capped = settings.epochs - best < min(patience, max(2, settings.epochs / 5))
         return Choice(self.history, best, self.history[best - 1]["metrics"], capped)
 
-    def score(self, held_out: Interactions) -> dict[str, float]:
+    def score(self, held_out: HeldOut) -> dict[str, float]:
         return evaluate(self.model, self.data.interactions, held_out, self.device)
+
+    def save_weights(self, path: Path) -> None:
+        _save_tensors({name: value.cpu() for name, value in self.model.state_dict().items()}, path)
+
+    def load_weights(self, path: Path) -> None:
+        self.model.load_state_dict(torch.load(path, map_location=self.device, weights_only=True))
 
     def objective(self, batch: Batch) -> Tensor:
         output = self.model(batch)
@@ -121,7 +127,7 @@ class Trainer:
         return objective.detach()
 
     def _best_epoch(self) -> int:
-        scores = [epoch["metrics"][SELECTION_METRIC] for epoch in self.history]
+        scores = [selection_score(epoch["metrics"]) for epoch in self.history]
         return scores.index(max(scores)) + 1 if scores else 0
 
     def _epoch(self) -> Epoch:
@@ -150,12 +156,12 @@ class Trainer:
             return
         state = {
             "modules": self.modules.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimisers": [each.state_dict() for each in (self.optimiser, *self.model.optimisers)],
             "history": self.history,
             "best": self.best_state,
         }
         # A checkpoint lost to a power cut costs only time, so it is not worth a sync an epoch.
-        save_tensors(state, self.checkpoint, durable=False)
+        _save_tensors(state, self.checkpoint, durable=False)
 
     def _resume(self) -> None:
         if self.checkpoint is None or not self.checkpoint.exists():
@@ -167,11 +173,13 @@ class Trainer:
             return
         state = torch.load(self.checkpoint, map_location=self.device, weights_only=True)
         self.modules.load_state_dict(state["modules"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        optimisers = self.optimiser, *self.model.optimisers
+        for optimiser, stored in zip(optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(stored)
         self.history, self.best_state = state["history"], state["best"]
 
 
-def save_tensors(state: dict[str, Any], path: Path, *, durable: bool = True) -> None:
+def _save_tensors(state: dict[str, Any], path: Path, *, durable: bool = True) -> None:
     # torch reports a full disk as an obscure RuntimeError; a plain write names the cause.
     buffer = io.BytesIO()
     torch.save(state, buffer)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from study.datasets.dataset import Dataset
-from trainables.data import Interactions, SelectionData, Split, TrainingData
+from trainables.data import Interactions, LabelledRows, SelectionData, Split, TrainingData
 from trainables.errors import InputError
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
@@ -25,6 +25,33 @@ def split_for_ranking(dataset: Dataset, seed: int) -> Split:
             f"{dataset.name} is too small: no user has the two training items that validation needs"
         )
     return Split(SelectionData(TrainingData(train, dataset.graph), validation), test)
+
+
+def split_labelled(dataset: Dataset, seed: int) -> Split:
+    """Rows 60/20/20. Users with no training positive leave all three parts."""
+    if dataset.negatives is None:
+        raise InputError(f"{dataset.name} has no label-0 rows; give --task ranking")
+    rng, rows = np.random.RandomState(seed), (dataset.positives, dataset.negatives)
+    fifths = rng.permutation(len(rows[0]) + len(rows[1])) * 5 // (len(rows[0]) + len(rows[1]))
+    parts = np.split((fifths - 2).clip(min=0), [len(rows[0])])
+    kept = rows[0].where(parts[0] == 0).user_degrees > 0
+    train, validation, test = (
+        LabelledRows(
+            *(r.where((p == part) & kept[r.users]) for r, p in zip(rows, parts, strict=True))
+        )
+        for part in range(3)
+    )
+    if not all(part.positives and part.negatives for part in (train, validation, test)):
+        raise InputError(f"{dataset.name} is too small: each part needs rows of both labels")
+    data = TrainingData(train.positives, dataset.graph, train.negatives)
+    return Split(SelectionData(data, validation), test)
+
+
+SPLITTERS = {"ranking": split_for_ranking, "labelled": split_labelled}
+
+
+def dropped_users(dataset: Dataset, split: Split) -> int:
+    return len(dataset.user_ids) - int((split.selection.train.interactions.user_degrees > 0).sum())
 
 
 def _hold_out(

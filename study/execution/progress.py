@@ -34,7 +34,7 @@ class Display:
 
     def update(self, job: Job, report: Mapping[str, Any]) -> None:
         epoch = f" epoch {len(report['steps'])}" if report["steps"] else ""
-        best = f", best Recall@20 {max(report['scores']):.4f}" if report["scores"] else ""
+        best = f", best score {max(report['scores']):.4f}" if report["scores"] else ""
         self._running[job] = f"  {job.title}: {report['stage']}{epoch}{best}"
 
     def end(self, job: Job, outcome: str, failure: Failure | None) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import matplotlib.colors
 import matplotlib.style
+import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -28,7 +29,19 @@ _KNOWN = {
     "pLightGCN-BPR": "#009E73",
     "LightGCN-BPR": "#222222",
     "Popularity": "#999999",
+    "KGIC": "#C1121F",
+    "BPRMF": "#222222",
+    "CKE": "#8C564B",
+    "PER": "#BCBD22",
+    "RippleNet": "#17BECF",
+    "KGCN": "#2CA02C",
+    "KGNN-LS": "#006D5B",
+    "KGAT": "#FF9F1C",
+    "CKAN": "#1F4E9E",
+    "KGIN": "#9467BD",
+    "CG-KGR": "#E377C2",
 }
+_OVER_X = ("points", "curves", "scatter")
 _MARKERS = "os^Dv<>PXph*"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
 _STYLE: Any = {
@@ -61,7 +74,7 @@ class Point:
 class Chart:
     title: str
     points: Sequence[Point]
-    kind: Literal["points", "curves", "bars", "scatter"] = "points"
+    kind: Literal["points", "curves", "scatter", "bars", "rows", "ring"] = "points"
     log_x: Sequence[str] = ()
     """The x labels whose axis is logarithmic."""
     note: str = ""
@@ -100,10 +113,10 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
         axes = figure.add_subplot(rows, columns, place, title=panel, xlabel=x_label, ylabel=y_label)
         for series, part in points.groupby("series", sort=False):
             legend[series] = _draw(axes, chart, part, order.index(series))
-        if chart.kind != "bars":
+        if chart.kind in _OVER_X:
             _x_axis(axes, points.x, log=x_label in chart.log_x, marked=chart.kind == "points")
     figure.suptitle("\n".join(filter(None, [chart.title, chart.note])), fontsize=9, wrap=True)
-    if chart.kind != "bars":
+    if chart.kind in _OVER_X:
         figure.legend(
             legend.values(),
             legend.keys(),
@@ -126,6 +139,12 @@ def _draw(axes: Axes, chart: Chart, part: pd.DataFrame, place: int) -> Any:
         return axes.plot(x, y, color="#777777", linewidth=1, linestyle=":")[0]
     if chart.kind == "bars":
         return axes.barh(x[::-1], y[::-1], **style)
+    if chart.kind == "rows":
+        axes.yaxis.set_inverted(True)
+        return axes.errorbar(y, x, xerr=std, capsize=2, linestyle="", **style, **marker)
+    if chart.kind == "ring":
+        axes.set(aspect="equal", xlabel="", ylabel="", xticks=[], yticks=[], frame_on=False)
+        return axes.scatter(np.cos(x), np.sin(x), 90, y, cmap="Greys", vmin=-0.05, vmax=1)
     if chart.kind == "scatter":
         return axes.plot(
             x, y, linestyle="", alpha=0.8, fillstyle=["full", "none"][place % 2], **style, **marker

@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
 from search_spaces.study import Figure
 from study.names import dataset_title, metric_title
 from study.report.chart import REFERENCE, Chart, Point, render
 from study.report.scores import RowScores, row_scores
 from study.tracking.studies import StudyRecord
+from trainables.evaluation import METRICS
 
 # The slope of log softplus at 0. It is nearly linear on [-1, 1], so gamma acts like a lower tau.
 _SLOPE = 0.5 / math.log(2)
@@ -76,6 +80,45 @@ def _line(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     return Chart("", points, log_x=[label] if figure.log_x else [])
 
 
+def _rows(figure: Figure, rows: Sequence[RowScores]) -> Chart:
+    points = [
+        point for scores in rows for point in _score_points(scores, "", scores.row["title"], "")
+    ]
+    return Chart("", [replace(p, x_label=p.y_label, y_label="") for p in points], "rows")
+
+
+def _recall(figure: Figure, rows: Sequence[RowScores]) -> Chart:
+    points = [
+        _point(scores, ("K", "Recall@K"), int(metric.rpartition("_")[2]), scores.values(metric))
+        for scores in rows
+        for metric in METRICS[scores.plan["task"]]
+        if metric.startswith("recall_at_")
+    ]
+    return Chart("", points, log_x=["K"])
+
+
+def _spread(figure: Figure, rows: Sequence[RowScores]) -> Chart:
+    """The picture is the first seed's, since seeds' planes do not line up."""
+    points = []
+    for scores in rows:
+        if not scores.complete or any("spread" not in each["learned"] for each in scores.results):
+            continue
+        spreads = [result["learned"]["spread"] for result in scores.results]
+        uniformity = _point(scores, ("", ""), 0, [spread["uniformity"] for spread in spreads])
+        over_seeds = "" if uniformity.std is None else f" ± {uniformity.std:.2f}"
+        panel = (
+            f"{uniformity.panel}: {uniformity.series}\nuniformity {uniformity.mean:.2f}{over_seeds}"
+        )
+        counts = np.array(spreads[0]["angles"], float)
+        width = 2 * math.pi / len(counts)
+        density = gaussian_filter1d(counts / counts.sum() / width, 1.5, mode="wrap")
+        labels = panel, "angle", "density", uniformity.method, uniformity.series
+        points += [
+            Point(*labels, (n + 0.5) * width - math.pi, float(y)) for n, y in enumerate(density)
+        ]
+    return Chart("", points, "ring" if figure.kind == "ring" else "curves")
+
+
 def _matched_temperature(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     """If the weighting is only a lower temperature, WCL lies on CL's line and RCL on PCL's."""
     points: list[Point] = []
@@ -96,6 +139,8 @@ def _curves(figure: Figure, rows: Sequence[RowScores]) -> Chart:
         on_test = scores.plan["protocol"] == "paper"
         histories = [result["final_history" if on_test else "history"] for result in scores.results]
         for metric in scores.plan["metrics"]:
+            if not all(metric in epoch["metrics"] for history in histories for epoch in history):
+                continue  # labelled data is ranked only once, at the end
             y_label = f"{'test' if on_test else 'validation'} {metric_title(metric)}"
             labels = "epoch" if figure.x == "epoch" else "seconds of training", y_label
             for epochs in zip(*histories, strict=False):
@@ -169,6 +214,10 @@ def _mined(figure: Figure, rows: Sequence[RowScores]) -> Chart:
 
 _KINDS: dict[str, Callable[[Figure, Sequence[RowScores]], Chart]] = {
     "line": _line,
+    "rows": _rows,
+    "recall": _recall,
+    "ring": _spread,
+    "angles": _spread,
     "matched-temperature": _matched_temperature,
     "curves": _curves,
     "layer-weights": _layer_weights,

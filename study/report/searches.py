@@ -12,14 +12,13 @@ import pandas as pd
 import tomli_w
 
 from search_spaces.space import Range
-from study.names import dataset_title
+from study.names import dataset_title, metric_title
 from study.report import formats
 from study.report.chart import Chart, Point, render
 from study.report.scores import caveats
 from study.search.importance import importances
 from study.tracking.studies import StudyRecord
-
-_SCORE = "validation Recall@20"
+from trainables.evaluation import SELECTION_METRICS
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,10 @@ class _Searched:
     cell: dict[str, Any]
     ranges: dict[str, Range]
     trials: list[dict[str, Any]]
+
+    @property
+    def score(self) -> str:
+        return f"validation {metric_title(SELECTION_METRICS[self.plan['task']])}"
 
     @property
     def scored(self) -> list[dict[str, Any]]:
@@ -73,7 +76,7 @@ def winner_lines(record: StudyRecord) -> Iterator[str]:
             place = f"{dataset_title(each.plan)}, split {each.cell['split_seed']}"
             yield (
                 f"{each.row['title']} on {place}: "
-                f"trial {trial['number']} won with {_SCORE} {trial['value']:.4f}\n  "
+                f"trial {trial['number']} won with {each.score} {trial['value']:.4f}\n  "
                 + ", ".join(values)
             )
 
@@ -105,6 +108,7 @@ def _winner_files(searches: list[_Searched]) -> dict[str, bytes]:
         row, split = each.row, each.cell["split_seed"]
         empty = {
             "title": f"Settings chosen on {dataset_title(each.plan)}, split {split}",
+            "task": each.plan["task"],
             "methods": [],
             "settings": [{"values": {"data.split_seed": split}}],
         }
@@ -124,7 +128,7 @@ def _history(searches: list[_Searched]) -> Chart:
         complete = [trial["value"] if trial["state"] == "complete" else 0 for trial in each.trials]
         for number, best in enumerate(itertools.accumulate(complete, max)):
             names = each.row["label"], each.row["title"]
-            points.append(Point(panel, "trial", f"best {_SCORE}", *names, number, best or None))
+            points.append(Point(panel, "trial", f"best {each.score}", *names, number, best or None))
     return Chart("The best score so far", points, "curves")
 
 
@@ -145,7 +149,7 @@ def _slices(group: list[_Searched]) -> Chart:
         Point(
             dataset_title(first.plan),
             key,
-            _SCORE,
+            first.score,
             first.row["label"],
             state,
             str(trial["values"][key]) if span.choices else trial["values"][key],

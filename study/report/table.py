@@ -85,6 +85,10 @@ def _seeds(scores: RowScores) -> str:
 def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
     spread = " Mean ± standard deviation over seeds." if rows[0].planned > 1 else ""
     notes = [_PROTOCOLS[plan["protocol"]] + spread]
+    if plan["task"] == "labelled":
+        dropped = ", ".join(map(str, plan["dropped_users"]))
+        notes.append("F1's threshold is chosen with the epoch; F1 at 0.5 is the papers' rule.")
+        notes.append(f"Users dropped for having no training positive, by split: {dropped}.")
     if plan["synthetic"]:
         notes.append("The data is synthetic: these scores say nothing about real users.")
     if any(scores.row["paper"] for scores in rows):

@@ -11,6 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 from study.search.proposals import distributions, propose
 from study.search.pruning import pruner, should_prune
 from study.search.search import Search
+from trainables.evaluation import SELECTION_METRICS
 from trainables.files import write_json
 
 _STATES = {
@@ -98,6 +99,7 @@ class Journal:
             "key": search.key,
             **search.display,
             "seed": search.seed,
+            "metric": SELECTION_METRICS[search.data.task],
             "ranges": search.ranges_record(),
             "exhausted": self._study.user_attrs.get("exhausted", False),
             "trials": [_trial_record(trial) for trial in self.trials],

@@ -34,7 +34,9 @@ class Search:
         return {key: span.model_dump(exclude_defaults=True) for key, span in self.ranges.items()}
 
     def selection(self, values: Mapping[str, Any]) -> Selection:
-        return Selection(self.method.with_settings(values), self.seed, self.data.fingerprint)
+        return Selection(
+            self.method.with_settings(values), self.seed, self.data.task, self.data.fingerprint
+        )
 
     def journal_file(self, results: Path) -> Path:
         return results / "searches" / self.key / "journal.log"

@@ -11,7 +11,6 @@ from study.tracking.store import Run, Store, milliseconds
 from trainables.files import content_key, read_json
 
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
-_VALUE = "validation_recall_at_20"
 
 
 def mirror_search(store: Store, file: Path) -> None:
@@ -40,13 +39,13 @@ def _mirror_trial(
     run = store.run("trial", key, dataset_title(summary), name, tags, trial["started"])
     if run.status == _STATUS[trial["state"]]:
         return
-    when = milliseconds(trial["ended"])
+    when, metric = milliseconds(trial["ended"]), f"validation_{summary['metric']}"
     points = [
-        Metric(f"curve/best_{_VALUE}", score, when, epoch)
+        Metric(f"curve/best_{metric}", score, when, epoch)
         for epoch, score in enumerate(trial["best_so_far"], start=1)
     ]
     if trial["state"] == "complete":
-        points.append(Metric(_VALUE, trial["value"], when, 0))
+        points.append(Metric(metric, trial["value"], when, 0))
     store.log(run, points, trial["values"])
     store.tag(run, {"error": trial["error"][:1000]} if trial["error"] else {})
     store.set_status(run, _STATUS[trial["state"]], trial["ended"])

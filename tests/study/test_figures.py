@@ -9,7 +9,7 @@ import torch
 
 from study.report.chart import Chart, Point, render
 from tests.support import pairs_of, snapshot
-from trainables.data import SelectionData, TrainingData
+from trainables.data import TrainingData
 from trainables.encoders.mf import MF
 from trainables.evaluation.in_batch import measure_batches
 from trainables.settings import TrainSettings
@@ -80,8 +80,9 @@ def test_the_batch_measurement_finds_planted_validation_items():
     validation = pairs_of([[(user + 1) % n] for user in range(n)], n)
     model = MF(MF.Config(dim=n), TrainingData(train))
     model.table.data = torch.cat([torch.eye(n) + 2 * torch.eye(n).roll(1, 1), torch.eye(n)])
-    data = SelectionData(TrainingData(train), validation)
-    measured = measure_batches(model, data, TrainSettings(), torch.device("cpu"))
+    measured = measure_batches(
+        model, TrainingData(train), validation, TrainSettings(), torch.device("cpu")
+    )
     assert measured["held_out"][:3] == [1, 0, 0]
     assert measured["own_within"][:2] == [0, 1]
     assert 0.005 < measured["chance"] < 0.06

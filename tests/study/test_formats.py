@@ -29,6 +29,7 @@ def record_of(label, values=(0.07, 0.072)):
         "protocol": "validation",
         "set": {},
         "trials": 0,
+        "task": "ranking",
         "metrics": ["recall_at_20"],
         "rows": [row, row],
     }

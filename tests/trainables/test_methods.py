@@ -134,7 +134,8 @@ def test_pair_scores_and_vector_scores_agree(negatives):
     ("arguments", "reason"),
     [
         ((f"{PARTS}:PairScorer", "RCL"), "needs vectors"),
-        ((f"{PARTS}:PairScorer", "BPR", {"train.penalty": "batch"}), "train.penalty=decay"),
+        ((f"{PARTS}:PairScorer", "BPR", {"train.penalty": "batch"}), "is decay"),
+        (("KGIC", "BPR", {"train.penalty": "batch"}), "train.penalty=decay or output"),
         (("Popularity", "BPR"), "no gradient steps"),
         (("MF",), "needs a loss"),
         (("MF", "CL", {"loss.gamma": 2}), "by definition"),

@@ -5,13 +5,14 @@ import pytest
 import torch
 
 from tests.support import as_set, pairs_of
+from trainables.data import TrainingData
 from trainables.errors import InputError
 from trainables.sampling import Sampler
 from trainables.settings import TrainSettings
 
 
 def draw(pairs, negatives, seed=0, **settings):
-    sampler = Sampler(pairs, TrainSettings(**settings), negatives)
+    sampler = Sampler(TrainingData(pairs), TrainSettings(**settings), negatives)
     batches = list(sampler.epoch(np.random.default_rng(seed), torch.device("cpu")))
     assert len(batches) == sampler.steps
     return [

@@ -1,5 +1,5 @@
 """One file a model."""
 
-from trainables.encoders.base import Encoder, Model, TrainableModel
+from trainables.encoders.base import Encoder, Model, TrainableModel, VectorModel
 
-__all__ = ["Encoder", "Model", "TrainableModel"]
+__all__ = ["Encoder", "Model", "TrainableModel", "VectorModel"]

@@ -1,7 +1,7 @@
-"""The three kinds of model: one that scores, one that also trains, one that also has vectors."""
+"""The kinds of model. Each adds to the one before: scores, training, vectors, a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -16,7 +16,8 @@ from trainables.settings import Settings
 Scorer = Callable[[Tensor], Tensor]
 """Users (n,) -> a new tensor of their scores for every item (n, n_items)."""
 
-_PAIRS_AT_ONCE = 1 << 16
+_PAIRS_AT_ONCE = 4096
+_USERS_AT_ONCE = 128
 
 
 class Model(nn.Module, ABC):
@@ -27,6 +28,7 @@ class Model(nn.Module, ABC):
 
     revision: ClassVar[int] = 1
     """Raised whenever a change moves a built-in model's numbers, so that its cells retrain."""
+    needs_graph: ClassVar[bool] = False
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()
@@ -37,13 +39,31 @@ class Model(nn.Module, ABC):
     def scorer(self) -> Scorer:
         """Called once an evaluation, so that work shared by all users is done once."""
 
+    def score_rows(self, users: Tensor, items: Tensor) -> Tensor:
+        """The scores of any number of pairs, for evaluation."""
+        score, scores = self.scorer(), torch.empty(len(users), device=users.device)
+        order = users.argsort()
+        for rows in order.split(_USERS_AT_ONCE):
+            distinct, places = users[rows].unique(return_inverse=True)
+            scores[rows] = score(distinct)[places, items[rows]].to(scores.dtype)
+        return scores
+
+    def item_vectors(self) -> Tensor | None:
+        """One vector an item, if the model has such a thing, for figures."""
+        return None
+
     def describe(self) -> dict[str, Any]:
         """What was learned that a figure may show, as JSON."""
         return {}
 
 
 class TrainableModel(Model):
-    """Scores (user, item) pairs. Parameters and buffers are checkpointed."""
+    """Scores (user, item) pairs. Parameters, buffers and `optimisers` are checkpointed."""
+
+    penalties: ClassVar[tuple[str, ...]] = ("decay",)
+    """The values of `train.penalty` that it can take."""
+    optimisers: Sequence[torch.optim.Optimizer] = ()
+    """Its own, for a phase of training that it runs in `start_epoch`."""
 
     @abstractmethod
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
@@ -53,42 +73,35 @@ class TrainableModel(Model):
         """Called before each epoch, after the generators are seeded."""
 
     def own_loss(self, batch: Batch) -> Tensor | float:
-        """A term that the model adds to any loss."""
+        """A term that the model adds to any loss. Called after `forward` on the same batch."""
         return 0.0
 
     def forward(self, batch: Batch) -> Scored:
-        items = torch.cat([batch.items[:, None], batch.per_pair(batch.negatives)], dim=1)
-        users = batch.users.repeat_interleave(items.shape[1])
-        scores = self.score_pairs(users, items.flatten()).view(items.shape)
+        users, items, _ = batch.rows()
+        scores = self.score_pairs(users, items).view(len(batch.users), -1)
         return PairScores(scores[:, 0], scores[:, 1:])
+
+    def score_rows(self, users: Tensor, items: Tensor) -> Tensor:
+        chunks = zip(users.split(_PAIRS_AT_ONCE), items.split(_PAIRS_AT_ONCE), strict=True)
+        return torch.cat([self.score_pairs(*chunk) for chunk in chunks])
 
     def scorer(self) -> Scorer:
         def score(users: Tensor) -> Tensor:
-            pairs = torch.arange(len(users) * self.n_items, device=users.device)
-            chunks = [
-                self.score_pairs(users[chunk // self.n_items], chunk % self.n_items)
-                for chunk in pairs.split(_PAIRS_AT_ONCE)
-            ]
-            return torch.cat(chunks).view(len(users), self.n_items)
+            items = torch.arange(self.n_items, device=users.device).repeat(len(users))
+            scores = TrainableModel.score_rows(self, users.repeat_interleave(self.n_items), items)
+            return scores.view(len(users), self.n_items)
 
         return score
 
 
-class Encoder(TrainableModel):
-    """Gives users and items vectors, starting from `table`: the users' rows, then the items'."""
+class VectorModel(TrainableModel):
+    """Scores a pair by the dot product of two vectors, so every loss can train it."""
 
     class Config(TrainableModel.Config):
-        dim: PositiveInt = 64
-        """The width of the embedding table."""
-        init_std: PositiveFloat = 0.1
-        """The table starts from a normal distribution with this standard deviation."""
         ranking: Literal["dot", "cosine"] = "dot"
         """How items are ranked for a user. Training does not depend on it."""
 
-    def __init__(self, config: Any, data: TrainingData) -> None:
-        super().__init__(config, data)
-        rows = torch.randn(data.n_users + data.n_items, config.dim)
-        self.table = nn.Parameter(rows * config.init_std)
+    penalties: ClassVar[tuple[str, ...]] = ("decay", "output")
 
     @abstractmethod
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
@@ -97,13 +110,9 @@ class Encoder(TrainableModel):
     def embed_nodes(
         self, users: Tensor, items: Tensor, vectors_of: Callable[[Tensor], Tensor]
     ) -> Vectors:
-        """`embed`, from a function of distinct rows of `table`."""
+        """`embed`, from a function of distinct nodes: users, then items after `n_users`."""
         nodes, places = torch.cat([users, items + self.n_users]).unique(return_inverse=True)
         return Vectors(*F.embedding(places, vectors_of(nodes)).split([len(users), len(items)]))
-
-    def table_rows(self, users: Tensor, items: Tensor) -> Vectors:
-        rows = F.embedding(torch.cat([users, items + self.n_users]), self.table)
-        return Vectors(*rows.split([len(users), len(items)]))
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         vectors = self.embed(users, items)
@@ -112,11 +121,42 @@ class Encoder(TrainableModel):
     def forward(self, batch: Batch) -> BatchVectors:
         return batch.look_up(self.embed)
 
-    def scorer(self) -> Scorer:
-        device = self.table.device
-        users, items = self.embed(
-            torch.arange(self.n_users, device=device), torch.arange(self.n_items, device=device)
+    def all_vectors(self) -> Vectors:
+        device = next(self.parameters()).device
+        vectors = self.embed(
+            *(torch.arange(n, device=device) for n in (self.n_users, self.n_items))
         )
-        if self.config.ranking == "cosine":
-            users, items = F.normalize(users), F.normalize(items)
+        return Vectors(*map(F.normalize, vectors)) if self.config.ranking == "cosine" else vectors
+
+    def scorer(self) -> Scorer:
+        users, items = self.all_vectors()
         return lambda chosen: users[chosen] @ items.T
+
+    def score_rows(self, users: Tensor, items: Tensor) -> Tensor:
+        vectors = self.all_vectors()
+        chunks = zip(users.split(_PAIRS_AT_ONCE), items.split(_PAIRS_AT_ONCE), strict=True)
+        return torch.cat([(vectors.users[u] * vectors.items[i]).sum(1) for u, i in chunks])
+
+    def item_vectors(self) -> Tensor:
+        return self.all_vectors().items
+
+
+class Encoder(VectorModel):
+    """Starts from `table`: the users' rows, then the items'."""
+
+    class Config(VectorModel.Config):
+        dim: PositiveInt = 64
+        """The width of the embedding table."""
+        init_std: PositiveFloat = 0.1
+        """The table starts from a normal distribution with this standard deviation."""
+
+    penalties = ("decay", "batch", "output")
+
+    def __init__(self, config: Any, data: TrainingData) -> None:
+        super().__init__(config, data)
+        rows = torch.randn(data.n_users + data.n_items, config.dim)
+        self.table = nn.Parameter(rows * config.init_std)
+
+    def table_rows(self, users: Tensor, items: Tensor) -> Vectors:
+        rows = F.embedding(torch.cat([users, items + self.n_users]), self.table)
+        return Vectors(*rows.split([len(users), len(items)]))

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveFloat
@@ -7,21 +9,44 @@ from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import Encoder
 from trainables.encoders.graph import mean_graph
+from trainables.kernels.sparse import SparseMatrix
 
 
-class _Layer(nn.Module):
-    def __init__(self, dim: int, dropout: float) -> None:
+class Layer(nn.Module):
+    def __init__(self, width_in: int, width_out: int, dropout: float) -> None:
         super().__init__()
-        self.of_neighbours, self.of_product = nn.Linear(dim, dim), nn.Linear(dim, dim)
-        for linear in (self.of_neighbours, self.of_product):
+        self.of_sum, self.of_product = (
+            nn.Linear(width_in, width_out),
+            nn.Linear(width_in, width_out),
+        )
+        for linear in (self.of_sum, self.of_product):
             nn.init.xavier_uniform_(linear.weight)
             nn.init.zeros_(linear.bias)
         self.dropout = dropout
 
     def forward(self, own: Tensor, neighbours: Tensor) -> Tensor:
-        summed = F.leaky_relu_(self.of_neighbours(neighbours), 0.2)
-        gated = F.leaky_relu_(self.of_product(neighbours * own), 0.2)
-        return F.dropout(summed + gated, self.dropout, self.training)
+        """The graph's self-loops have put a node's own vector among its neighbours'."""
+        return self.mix(neighbours, neighbours * own)
+
+    def mix(self, summed: Tensor, product: Tensor) -> Tensor:
+        mixed = F.leaky_relu_(self.of_sum(summed), 0.2) + F.leaky_relu_(
+            self.of_product(product), 0.2
+        )
+        return F.dropout(mixed, self.dropout, self.training)
+
+
+def side_by_side(
+    graph: SparseMatrix, layers: Iterable[nn.Module], table: Tensor, nodes: Tensor
+) -> Tensor:
+    """The table's rows, then each layer's at unit length."""
+    *inner, last = layers
+    depths = []
+    for layer in inner:
+        depths.append(F.embedding(nodes, table))
+        table = layer(table, graph @ table)
+    own, neighbours = graph.propagate(table, 1, nodes)
+    depths += [own, last(own, neighbours)]
+    return torch.cat([depths[0], *map(F.normalize, depths[1:])], dim=1)
 
 
 class NGCF(Encoder):
@@ -39,19 +64,10 @@ class NGCF(Encoder):
         super().__init__(config, data)
         self.graph = mean_graph(data.interactions)
         self.layers = nn.ModuleList(
-            _Layer(config.dim, config.dropout) for _ in range(config.layers)
+            Layer(config.dim, config.dim, config.dropout) for _ in range(config.layers)
         )
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        return self.embed_nodes(users, items, self._side_by_side)
-
-    def _side_by_side(self, nodes: Tensor) -> Tensor:
-        *inner, last = self.layers
-        state: Tensor = self.table
-        depths = []
-        for layer in inner:
-            depths.append(F.embedding(nodes, state))
-            state = layer(state, self.graph @ state)
-        own, neighbours = self.graph.propagate(state, 1, nodes)
-        depths += [own, last(own, neighbours)]
-        return torch.cat([depths[0], *map(F.normalize, depths[1:])], dim=1)
+        return self.embed_nodes(
+            users, items, lambda nodes: side_by_side(self.graph, self.layers, self.table, nodes)
+        )

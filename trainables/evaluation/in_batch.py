@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from trainables.data import SelectionData
-from trainables.encoders.base import Encoder
+from trainables.data import Interactions, TrainingData
+from trainables.encoders.base import VectorModel
 from trainables.sampling import Sampler
 from trainables.settings import TrainSettings
 
@@ -20,7 +20,11 @@ _RANK_STEPS = 24
 
 @torch.no_grad()
 def measure_batches(
-    model: Encoder, data: SelectionData, settings: TrainSettings, device: torch.device
+    model: VectorModel,
+    data: TrainingData,
+    validation: Interactions,
+    settings: TrainSettings,
+    device: torch.device,
 ) -> dict[str, Any]:
     """Shares over the rows of a few training batches, ranked by cosine as the loss ranks them.
 
@@ -29,9 +33,9 @@ def measure_batches(
     where it is not one of their training items. `chance`: the same for a random place.
     """
     model.eval()
-    train = data.train.interactions
+    train = data.interactions
     size = min(settings.batch_size, _ROWS, len(train))
-    sampler = Sampler(train, settings.model_copy(update={"batch_size": size}), negatives=0)
+    sampler = Sampler(data, settings.model_copy(update={"batch_size": size}))
     rng = np.random.default_rng(0)
     own_ranks, users, picks = [], [], []
     for batch in islice(sampler.epoch(rng, device), min(_BATCHES, max(1, sampler.steps - 1))):
@@ -42,7 +46,7 @@ def measure_batches(
         picks.append(np.stack([top, rng.choice(batch.items.cpu().numpy(), top.shape)]))
         users.append(batch.users.cpu().numpy())
     rows, items = np.concatenate(users)[:, None], np.concatenate(picks, axis=1)
-    held_out = data.validation.contains(rows, items).sum(1)
+    held_out = validation.contains(rows, items).sum(1)
     unseen = (~train.contains(rows, items)).sum(1).clip(min=1)
     ranks = np.unique(np.geomspace(1, size, _RANK_STEPS).round().astype(int))
     return {

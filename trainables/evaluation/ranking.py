@@ -10,7 +10,6 @@ from trainables.kernels.topk import top_k
 
 REVISION = 1
 CUTOFFS = (5, 10, 20, 50)
-SELECTION_METRIC = "recall_at_20"
 METRICS = tuple(f"{name}_at_{k}" for k in CUTOFFS for name in ("recall", "ndcg"))
 
 _SCORES_AT_ONCE = 1 << 23
@@ -40,16 +39,20 @@ def recommend(model: Model, seen: Interactions, users: Ids, k: int, device: torc
 
 
 def evaluate(
-    model: Model, seen: Interactions, held_out: Interactions, device: torch.device
+    model: Model,
+    seen: Interactions,
+    held_out: Interactions,
+    device: torch.device,
+    cutoffs: tuple[int, ...] = CUTOFFS,
 ) -> dict[str, float]:
     """Means over the users who have a held-out item."""
     users = np.flatnonzero(held_out.user_degrees)
     relevant = held_out.user_degrees[users]
-    best = recommend(model, seen, users, max(CUTOFFS), device)
+    best = recommend(model, seen, users, max(cutoffs), device)
     hits = held_out.contains(users[:, None], best)
     discounts = 1 / np.log2(np.arange(2, best.shape[1] + 2))
     metrics = {}
-    for k in CUTOFFS:
+    for k in cutoffs:
         ideal = discounts.cumsum()[np.minimum(relevant, k) - 1]
         metrics[f"recall_at_{k}"] = float((hits[:, :k].sum(1) / relevant).mean())
         metrics[f"ndcg_at_{k}"] = float(((hits[:, :k] * discounts[:k]).sum(1) / ideal).mean())

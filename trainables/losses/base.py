@@ -18,6 +18,8 @@ class Loss(nn.Module, ABC):
     """Raised whenever a change moves a built-in loss's numbers, so that its cells retrain."""
     needs_vectors: ClassVar[bool] = True
     """If so, `output` is a `BatchVectors`; if not, it may be no more than `Scored`."""
+    needs_labels: ClassVar[bool] = False
+    """If so, a batch is rows labelled 1 and 0, about half of each."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()

@@ -1,0 +1,153 @@
+from collections.abc import Callable
+from typing import Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from trainables.data import Interactions, TrainingData
+from trainables.encoders.base import TrainableModel
+from trainables.encoders.knowledge.graph import (
+    GraphConfig,
+    Triples,
+    generator,
+    linear,
+    per_relation,
+    sample_lists,
+    xavier,
+)
+from trainables.encoders.knowledge.neighbourhood import Neighbourhood
+
+
+class CGKGR(TrainableModel):
+    """The user and the item together guide attention over the item's graph (Chen et al., 2022)."""
+
+    class Config(GraphConfig):
+        dim: PositiveInt = 16
+        """The width of the embeddings."""
+        hops: int = Field(1, ge=1, le=4)
+        """The depth of an item's tree."""
+        neighbours: int = Field(16, ge=1, le=64)
+        """The length of every neighbour list. They are drawn anew each epoch."""
+        heads: PositiveInt = 8
+        """Attention heads."""
+        combine: Literal["concat", "sum", "messages"] = "concat"
+        """How a node joins its messages; `messages` leaves the node itself out."""
+        guidance: Literal["max", "mix"] = "max"
+        """The element-wise larger of the user's and the item's summaries, or a mix of them."""
+        user_share: float = Field(0.5, ge=0, le=1)
+        """The user's share in that mix."""
+
+        @model_validator(mode="after")
+        def _heads_divide_dim(self) -> Self:
+            if self.dim % self.heads:
+                raise ValueError("heads must divide dim")
+            return self
+
+        def inert(self) -> set[str]:
+            return {"user_share"} if self.guidance == "max" else set()
+
+    needs_graph = True
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        pairs, dim, size = data.interactions, config.dim, config.neighbours
+        self.graph = Neighbourhood(Triples.of(data, config), size)
+        by_item = Interactions.from_pairs(pairs.items, pairs.users, pairs.n_items, pairs.n_users)
+        self.items_of, self.users_of = _Lists(pairs, size), _Lists(by_item, size)
+        self.users = xavier(data.n_users, dim)
+        self.entities = xavier(self.graph.triples.n_entities, dim)
+        self.relations = xavier(self.graph.triples.n_relations, dim, dim)
+        self.interacts = xavier(dim, dim)
+
+        def affine(parts: int) -> nn.Linear:
+            return linear(dim * parts if config.combine == "concat" else dim, dim)
+
+        self.user_map = affine(2)
+        self.item_maps = nn.ModuleList(affine(2) for _ in range(config.hops))
+        self.node_maps = nn.ModuleList([*(affine(2) for _ in range(config.hops - 1)), affine(3)])
+
+    def start_epoch(self) -> None:
+        for lists in (self.graph, self.items_of, self.users_of):
+            lists.redraw()
+
+    def _attend(self, queries: Tensor, neighbours: Tensor) -> Tensor:
+        """Over the second-last axis, in each head's slice."""
+        slices = (self.config.heads, -1)
+        queries, neighbours = queries.unflatten(-1, slices), neighbours.unflatten(-1, slices)
+        logits = (queries * neighbours).sum(-1, keepdim=True) / neighbours.shape[-1] ** 0.5
+        return (logits.softmax(-3) * neighbours).sum(-3).flatten(-2)
+
+    def _combine(self, affine: nn.Module, own: Tensor, *messages: Tensor) -> Tensor:
+        if self.config.combine == "concat":
+            return affine(torch.cat([own, *messages], dim=-1))
+        return affine(sum(messages, own if self.config.combine == "sum" else 0))
+
+    def _summary(
+        self, ids: Tensor, table: Tensor, lists: "_Lists", other: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each id's vector, and its message from its interactions; zero if it has none."""
+        distinct, places = ids.unique(return_inverse=True)
+        queries = F.embedding(distinct, table) @ self.interacts.T
+        messages = self._attend(queries[:, None], F.embedding(lists.ids[distinct], other))
+        return F.embedding(ids, table), F.embedding(places, messages * lists.filled[distinct, None])
+
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
+        of_user = self._summary(users, self.users, self.items_of, self.entities)
+        user = self._combine(self.user_map, *of_user).tanh()
+        item, from_users = self._summary(items, self.entities, self.users_of, self.users)
+        levels, relations = self.graph.tree(items, self.config.hops)
+        states = [F.embedding(level, self.entities) for level in levels]
+        for item_map, node_map in zip(self.item_maps, self.node_maps, strict=True):
+            last = len(states) == 2
+            activation: Callable[[Tensor], Tensor] = torch.tanh if last else torch.relu
+            guide = self._guide(user, activation(self._combine(item_map, item, from_users)))
+            extra = [from_users[:, None]] if last else []
+            states = [
+                activation(
+                    self._combine(node_map, own, *extra, self._message(guide, own, below, edges))
+                )
+                for own, below, edges in zip(states, states[1:], relations, strict=False)
+            ]
+        return (user * states[0][:, 0]).sum(1)
+
+    def _guide(self, user: Tensor, item: Tensor) -> Tensor:
+        if self.config.guidance == "max":
+            return torch.maximum(user, item)
+        return torch.lerp(item, user, self.config.user_share)
+
+    def _message(self, guide: Tensor, own: Tensor, below: Tensor, edges: Tensor) -> Tensor:
+        """A node's edges mostly share a few relations, so each distinct query is computed once."""
+        size, n_relations = self.config.neighbours, len(self.relations)
+        guided = (guide[:, None] * own).flatten(0, 1)
+        parents = torch.arange(len(guided), device=edges.device).repeat_interleave(size)
+        codes, places = (parents * n_relations + edges.flatten()).unique_consecutive(
+            return_inverse=True
+        )
+        queries = per_relation(
+            F.embedding(codes // n_relations, guided), self.relations.mT, codes % n_relations
+        )
+        shape = (*own.shape[:2], size, -1)
+        return self._attend(F.embedding(places, queries).view(shape), below.view(shape))
+
+    def item_vectors(self) -> Tensor:
+        return self.entities[: self.n_items]
+
+
+class _Lists(nn.Module):
+    """Some of each row's training positives."""
+
+    ids: Tensor
+    filled: Tensor
+
+    def __init__(self, pairs: Interactions, size: int) -> None:
+        super().__init__()
+        self.pairs = pairs
+        self.register_buffer("ids", torch.empty(pairs.n_users, size, dtype=torch.int64))
+        self.register_buffer("filled", torch.from_numpy(pairs.user_degrees > 0), persistent=False)
+        self.redraw()
+
+    def redraw(self) -> None:
+        chosen = sample_lists(self.pairs.starts, self.ids.shape[1], generator())
+        self.ids.copy_(torch.from_numpy(self.pairs.items[chosen]))

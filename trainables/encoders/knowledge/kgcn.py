@@ -1,0 +1,56 @@
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from trainables.data import TrainingData
+from trainables.encoders.base import TrainableModel
+from trainables.encoders.knowledge.graph import GraphConfig, Triples, linear, xavier
+from trainables.encoders.knowledge.neighbourhood import Neighbourhood
+
+
+class KGCN(TrainableModel):
+    """Neighbours, weighted by the user's interest in each relation (Wang et al., 2019)."""
+
+    class Config(GraphConfig):
+        dim: PositiveInt = 16
+        """The width of the embeddings."""
+        hops: int = Field(1, ge=1, le=4)
+        """The depth of an item's tree."""
+        neighbours: int = Field(8, ge=1, le=64)
+        """The children of each node."""
+
+    needs_graph = True
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.graph, dim = Neighbourhood(Triples.of(data, config), config.neighbours), config.dim
+        self.users = xavier(data.n_users, dim)
+        self.entities = xavier(self.graph.triples.n_entities, dim)
+        self.relations = xavier(self.graph.triples.n_relations, dim)
+        self.maps = nn.ModuleList(linear(dim, dim) for _ in range(config.hops))
+
+    def weighted_tree(self, users: Tensor, items: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Each level's entities (n, K^level), and the weights of their children (n, K^level, K).
+
+        The factors 1/d and 1/K are those of the authors' code, which their settings assume.
+        """
+        levels, relations = self.graph.tree(items, self.config.hops)
+        interest = F.embedding(users, self.users) @ self.relations.T / self.config.dim
+        size = self.config.neighbours
+        logits = [interest.gather(1, edges).view(len(users), -1, size) for edges in relations]
+        return levels, [each.softmax(2) / size for each in logits]
+
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
+        levels, weights = self.weighted_tree(users, items)
+        states = [F.embedding(level, self.entities) for level in levels]
+        for affine in self.maps:
+            activation = torch.tanh if len(states) == 2 else torch.relu
+            states = [
+                activation(affine(own + (shares[..., None] * below.view(*shares.shape, -1)).sum(2)))
+                for own, below, shares in zip(states, states[1:], weights, strict=False)
+            ]
+        return (F.embedding(users, self.users) * states[0][:, 0]).sum(1)
+
+    def item_vectors(self) -> Tensor:
+        return self.entities[: self.n_items]
