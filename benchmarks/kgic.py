@@ -104,7 +104,9 @@ def memory(dataset: str = "lastfm", batch_size: int = 2048) -> None:
     method = Method("KGIC", "BPR", {"train.epochs": 1, "train.batch_size": batch_size})
     with tempfile.TemporaryDirectory() as results:
         result = run_cell(Cell.of(method, split), split, Path(results))
-    print(f"{result['peak_memory_mb']} MB at most; an epoch took {result['history'][0]['seconds']} s")
+    print(
+        f"{result['peak_memory_mb']} MB at most; an epoch took {result['history'][0]['seconds']} s"
+    )
 
 
 if __name__ == "__main__":

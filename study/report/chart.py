@@ -158,10 +158,11 @@ def _draw(axes: Axes, chart: Chart, part: pd.DataFrame, place: int) -> Any:
 
 def _x_axis(axes: Axes, values: pd.Series, *, log: bool, marked: bool) -> None:
     if isinstance(values.iloc[0], str):
+        axes.margins(x=0.2)
         return
     if log:
         axes.set_xscale("log")
-        if values.max() < 200 * values.min():
+        if values.max() < 50 * values.min():
             axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     elif all(isinstance(value, int) for value in values):

@@ -6,14 +6,16 @@ import optuna
 
 from trainables.method import Method
 
-_FIRST_EPOCH, _FIRST_STEPS, _KEPT_ONE_IN = 2, 75, 3
+_FIRST_EPOCH, _KEPT_ONE_IN = 2, 3
 
 
 def pruner(method: Method, pairs: int) -> optuna.pruners.BasePruner:
-    """Successive halving. The first cut waits for some steps, however short an epoch is."""
-    steps_an_epoch = math.ceil(pairs / method.settings()["train.batch_size"])
-    first = max(_FIRST_EPOCH, math.ceil(_FIRST_STEPS / steps_an_epoch))
-    return optuna.pruners.SuccessiveHalvingPruner(first, _KEPT_ONE_IN)
+    """Successive halving. Like stopping, its first cut waits for a slow starter's steps."""
+    settings = method.settings()
+    # In-batch losses show their worth in a quarter of the steps that sampled negatives need.
+    steps = settings["train.patience_steps"] / (4 if method.parts["loss"].cls.needs_vectors else 1)
+    first = math.ceil(steps / math.ceil(pairs / settings["train.batch_size"]))
+    return optuna.pruners.SuccessiveHalvingPruner(max(_FIRST_EPOCH, first), _KEPT_ONE_IN)
 
 
 def should_prune(trial: optuna.Trial, scores: list[float], reported: int) -> bool:

@@ -2,13 +2,16 @@ import json
 import shutil
 
 import numpy as np
+import optuna
 import pandas as pd
 import pytest
 
 from search_spaces.space import Range
 from study.search.journal import Journal
+from study.search.pruning import pruner, should_prune
 from tests.support import PARTS, mlflow_runs, snapshot, write_lists
 from trainables.data import Interactions
+from trainables.method import Method
 
 SEARCH = ("search", "--encoders", "pLightGCN", "--losses", "RCL", "--seeds", 1)
 LONGER = ("--set", "train.epochs=8", "--set", "train.batch_size=16", "--set", "encoder.dim=8")
@@ -223,3 +226,13 @@ def test_a_setting_that_may_be_none_can_be_searched(quick, results, tmp_path):
         3,
     )
     assert trials_of(results)["loss.floor"].isna().tolist() == [True, False, False]
+
+
+def test_the_first_cut_waits_longer_for_a_slow_starter():
+    def epoch_of_the_first_cut(loss):
+        halving = pruner(Method("LightGCN", loss, {"train.batch_size": 10}), pairs=300)
+        study = optuna.create_study(direction="maximize", pruner=halving)
+        assert [should_prune(study.ask(), [score] * 20, 0) for score in (1, 0)] == [False, True]
+        return study.trials[1].last_step
+
+    assert (epoch_of_the_first_cut("RCL"), epoch_of_the_first_cut("BPR")) == (3, 10)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from study.datasets import demo
-from study.datasets.splits import split_for_ranking
+from study.datasets.splits import split_for_ranking, split_labelled
 from trainables.cell import Cell, run_cell
 from trainables.method import Method
 
@@ -24,17 +24,22 @@ METHODS = [
     Method("pLightGCN", "RCL", SHORT | {"train.sampler": "per_user"}),
     Method("NGCF", "CL", SHORT | {"encoder.dropout": 0, "encoder.init_std": 0.3}),
     Method("LR-GCCF", "WCL", SHORT | {"train.penalty": "output", "train.optimiser": "adagrad"}),
+    *(Method(name, "BPR", SHORT) for name in ("KGIC", "CKE", "PER")),
+    *(Method(name, "CE", SHORT) for name in ("RippleNet", "KGCN", "KGNN-LS", "CKAN", "CG-KGR")),
+    Method("KGAT", "BPR", SHORT | {"encoder.dropout": 0}),
+    Method("KGIN", "BPR", SHORT | {"encoder.dropout": 0, "train.negative_rows": "fixed"}),
 ]
 
 
 def measure(method):
-    split = split_for_ranking(demo.generate(60, 80), seed=0)
+    labelled = method.parts["encoder"].cls.needs_graph
+    split = (split_labelled if labelled else split_for_ranking)(demo.generate(60, 80), seed=0)
     with tempfile.TemporaryDirectory() as results:
         result = run_cell(Cell.of(method, split), split, results)
     return result["key"], {
         "method": method.name,
         "losses": [epoch["loss"] for epoch in result["history"] + result["final_history"][:1]],
-        "validation": result["validation"]["ndcg_at_20"],
+        "validation": result["validation"]["auc" if labelled else "ndcg_at_20"],
     }
 
 
