@@ -47,7 +47,7 @@ class Results:
     @property
     def id(self) -> str:
         """Tells this folder's runs from those of others on a shared MLflow server."""
-        return read_json(self._marker)["id"] if self._marker.is_file() else ""
+        return read_json(self._marker).get("id", "") if self._marker.is_file() else ""
 
     @contextmanager
     def locked(self) -> Iterator[None]:

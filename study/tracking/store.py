@@ -60,7 +60,7 @@ class Store:
 
     def refresh(self) -> None:
         experiments = self.client.search_experiments(filter_string=f"tags.{database.OURS} = 'true'")
-        self._experiments = {found.name: found.experiment_id for found in experiments}
+        self.experiments = {found.name: found.experiment_id for found in experiments}
         self.runs: dict[str, dict[str, Run]] = {kind: {} for kind in KINDS}
         for found in self._search():
             tags, info = found.data.tags, found.info
@@ -71,9 +71,9 @@ class Store:
 
     def _search(self) -> Iterator[Any]:
         token = None
-        while self._experiments:
+        while self.experiments:
             page = self.client.search_runs(
-                list(self._experiments.values()),
+                list(self.experiments.values()),
                 self._only_ours,
                 max_results=5000,
                 page_token=token,
@@ -83,7 +83,7 @@ class Store:
                 return
 
     def _experiment(self, name: str) -> str:
-        if name not in self._experiments:
+        if name not in self.experiments:
             found = self.client.get_experiment_by_name(name)
             if found is None:
                 tags = {database.OURS: "true", "mlflow.experimentKind": "custom_model_development"}
@@ -94,10 +94,10 @@ class Store:
                 if found.lifecycle_stage == "deleted":
                     self.client.restore_experiment(identifier)
                 self.client.set_experiment_tag(identifier, database.OURS, "true")
-            self._experiments[name] = identifier
+            self.experiments[name] = identifier
             if found is not None:
                 self.refresh()
-        return self._experiments[name]
+        return self.experiments[name]
 
     def run(
         self,

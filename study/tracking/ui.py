@@ -1,5 +1,6 @@
 """The MLflow UI, on loopback."""
 
+import json
 import os
 import socket
 import sys
@@ -9,7 +10,9 @@ from typing import NoReturn
 from study.console import messages
 from study.results import FolderInUse, Results
 from study.tracking import database
+from study.tracking.cells import SHOWN_METRICS
 from study.tracking.mirror import mirror_all, opened
+from study.tracking.store import Store
 from trainables.errors import InputError
 
 _HOST = "127.0.0.1"
@@ -23,7 +26,12 @@ def serve(results: Results, port: int) -> NoReturn:
     with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
         mirror_all(store)
     file = database.default_file(results.root)
-    messages.print(f"MLflow is starting at http://{_HOST}:{port}; Ctrl-C stops it")
+    if not file.exists():
+        raise InputError(f"a command is still setting up {results.root}; try again in a moment")
+    messages.print(f"MLflow is starting at http://{_HOST}:{port}; Ctrl-C stops it. Start from:")
+    for name, page in _score_pages(Store(results)).items():
+        messages.print(f"  {name}: http://{_HOST}:{port}/#/{page}")
+    os.environ["PYTHONWARNINGS"] = "ignore"
     options = {
         "--host": _HOST,
         "--port": port,
@@ -34,3 +42,15 @@ def serve(results: Results, port: int) -> NoReturn:
     }
     words = [f"{name}={value}" for name, value in options.items()]
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *words])
+
+
+def _score_pages(store: Store) -> dict[str, str]:
+    """MLflow's own first page is for language models, and its run list hides every metric."""
+    metrics = [*SHOWN_METRICS, "validation_recall_at_20", "validation_auc", "best_epoch"]
+    view = json.dumps({"selectedColumns": [f"metrics.`{name}`" for name in metrics]})
+    pages = {}
+    for name, identifier in store.experiments.items():
+        store.client.set_experiment_tag(identifier, "mlflow.sharedViewState.scores", view)
+        query = "workflowType=machine_learning&viewStateShareKey=scores"
+        pages[name] = f"experiments/{identifier}/runs?{query}"
+    return pages
