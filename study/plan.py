@@ -101,6 +101,8 @@ class Planner:
         dataset, options = self.dataset, request.options
         resolved = resolve(row, dataset.name, task, request.study, options)
         ranges = ranges_for(row, resolved.method, request.space, options)
+        if task == "labelled":  # every row has one negative a positive, as cross-entropy has
+            ranges.pop("loss.negatives", None)
         display = {"label": row.title, **dataset.tags}
         searches: dict[int, Search] = {}
         repeats = []

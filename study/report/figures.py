@@ -27,6 +27,7 @@ def study_figures(record: StudyRecord) -> dict[str, bytes]:
     plan = record.plans[0]
     files: dict[str, bytes] = {}
     notes = ["Epoch chosen on test data." if plan["protocol"] == "paper" else ""]
+    notes += ["Validation scores." if plan["protocol"] == "validation-only" else ""]
     notes += ["Mean ± standard deviation over seeds." if any(r.planned > 1 for r in rows) else ""]
     notes += [f"Set: {key}={value}." for key, value in plan["set"].items()]
     notes += [f"Tuned with {plan['trials']} trials." if plan["trials"] else ""]
@@ -106,9 +107,8 @@ def _spread(figure: Figure, rows: Sequence[RowScores]) -> Chart:
         spreads = [result["learned"]["spread"] for result in scores.results]
         uniformity = _point(scores, ("", ""), 0, [spread["uniformity"] for spread in spreads])
         over_seeds = "" if uniformity.std is None else f" ± {uniformity.std:.2f}"
-        panel = (
-            f"{uniformity.panel}: {uniformity.series}\nuniformity {uniformity.mean:.2f}{over_seeds}"
-        )
+        panel = f"{uniformity.panel}: {uniformity.series}\n"
+        panel += f"uniformity {uniformity.mean:.2f}{over_seeds} at width {spreads[0]['width']}"
         counts = np.array(spreads[0]["angles"], float)
         width = 2 * math.pi / len(counts)
         density = gaussian_filter1d(counts / counts.sum() / width, 1.5, mode="wrap")

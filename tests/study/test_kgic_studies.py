@@ -1,8 +1,14 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 from search_spaces.study import study_names
 from study.datasets import demo
+from study.options import Options
+from study.plan import Planner
+from study.requests import requests_for
+from study.rows import resolve
 
 SMALL = ["--datasets", "demo", "--seeds", 1, "--set", "train.epochs=1", "--set", "encoder.dim=8"]
 PAIR = ["grid", "--encoders", "kgic", "--losses", "bpr,rcl"]
@@ -73,3 +79,19 @@ def test_a_graph_model_is_searched_on_validation_auc(quick, results, monkeypatch
 def test_what_cannot_work_is_refused_while_planning(quick, words, cause):
     done = quick(*words, status=2)
     assert cause in done.err and len(done.err.splitlines()) == 1
+
+
+def test_fixed_negatives_can_be_planned_and_tuned_for_the_whole_comparison():
+    options = Options(seeds=1, trials=2, settings={"train.negative_rows": "fixed"})
+    (request,) = requests_for("kgic-comparison", [], [], options)
+    plan = Planner(demo.generate(), Path("/nonexistent")).plan(request)
+    searches = [row.repeats[0].search for row in plan.rows[1:]]
+    assert len(searches) == 11 and not any("loss.negatives" in each.ranges for each in searches)
+
+
+@pytest.mark.parametrize("dataset", ["lastfm", "book-crossing", "ml-1m"])
+def test_kgic_has_the_papers_penalty_wherever_none_was_chosen_on_validation(dataset):
+    (request,) = requests_for("grid", ["KGIC"], ["BPR", "CE", "RCL"], Options())
+    for row in request.rows:
+        method = resolve(row, dataset, "ranking", request.study, request.options).method
+        assert method.settings()["train.penalty"] == "decay"

@@ -169,6 +169,22 @@ def test_each_layer_grows_from_the_one_before_with_replacement_only_when_short(s
             heads, before = triples.tails[layer], layer.tolist()
 
 
+def test_each_model_grows_its_sets_from_the_right_seeds_and_in_the_right_direction():
+    def heads(sets, row, layer=0):
+        return set(sets.heads[row, layer].tolist())
+
+    local, non_local = trainer_of("KGIC", "BPR", {"local_size": 300}).model.graphs
+    user, item = 2, DATA.n_users + 5
+    assert (heads(local, user), heads(non_local, user)) == ({0, 5}, {0, 1, 2, 5})
+    assert (heads(local, item), heads(non_local, item)) == ({5}, {0, 5})
+    assert heads(local, user, layer=1) == {5, 6, 8, 9}  # 8 and 9 head only reversed triples
+
+    ckan = trainer_of("CKAN", "CE", {"user_size": 300}).model
+    assert (heads(ckan.user_sets, user), heads(ckan.item_sets, 3)) == ({0, 5}, {1, 3})
+    ripples = trainer_of("RippleNet", "CE", {"ripple_size": 300}).model.sets
+    assert heads(ripples, user, layer=1) == heads(ckan.user_sets, user, layer=1) == {5, 6}
+
+
 def test_neighbour_lists_repeat_only_when_short():
     lists = sample_lists(np.array([0, 2, 2, 12]), 5, np.random.default_rng(0))
     assert set(lists[0]) <= {0, 1} and len(set(lists[2])) == 5 and min(lists[2]) >= 2
@@ -202,9 +218,10 @@ def test_held_out_and_label_0_rows_reach_no_set_or_graph(name):
         assert not torch.equal(leaked["scores"], with_others["scores"])
 
 
+@pytest.mark.parametrize("second_tail", [6, 7])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_graph_with_one_relation_trains_to_finite_values(name):
-    graph = KnowledgeGraph(np.array([[0, 0, 6], [1, 0, 6]]), n_entities=8, n_relations=1)
+def test_a_graph_with_one_relation_trains_to_finite_values(name, second_tail):
+    graph = KnowledgeGraph(np.array([[0, 0, 6], [1, 0, second_tail]]), n_entities=8, n_relations=1)
     trainer = trainer_of(name, "BPR", {}, replace(DATA, graph=graph))
     trainer.train(3, lambda history: None)
     assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())

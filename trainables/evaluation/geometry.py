@@ -22,5 +22,6 @@ def measure_spread(vectors: Tensor) -> dict[str, Any]:
     x, y = (plane * torch.where(plane.sum(0) < 0, -1, 1)).T
     return {
         "uniformity": float((potentials.sum() / max(1, len(unit) * (len(unit) - 1))).log()),
+        "width": vectors.shape[1],
         "angles": torch.atan2(y, x).histc(_BINS, -torch.pi, torch.pi).int().tolist(),
     }

@@ -5,14 +5,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, eye_array, hstack
 from torch import Tensor, nn
 
 from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
 from trainables.encoders.knowledge.graph import GraphConfig, Triples, generator
-from trainables.errors import InputError
 
 _TINY = 1e-12
 _CLUSTERING_ROUNDS = 20
@@ -84,8 +83,8 @@ def attribute_matrices(triples: Triples, n_items: int, most: int) -> list[csr_ar
         if linked := len(np.unique(items[counts[attributes] > 1])):
             entries = np.ones(len(items)), (items, attributes)
             found.append((linked, csr_array(entries, shape=(n_items, len(counts)))))
-    if not found:
-        raise InputError("PER needs a relation through which two items share an entity")
+    if not found:  # each item is then similar to itself alone
+        return [eye_array(n_items, format="csr")]
     return [matrix for _, matrix in sorted(found, key=lambda pair: -pair[0])[:most]]
 
 
