@@ -65,8 +65,10 @@ if __name__ == "__main__":
     targets = random.Random(seed).choices(["worker", "driver", "everything"], k=20)
     with tempfile.TemporaryDirectory() as folder:
         killed, calm = Path(folder, "killed"), Path(folder, "calm")
-        kills = run_with_kills(["ablation"], killed, targets, seed, 2, during_start_up=0.4)
-        start("ablation", "--results", calm).communicate()
+        # One trial at a time, or the others would finish the study while one is being killed.
+        words = ["ablation", "--parallel", 1]
+        kills = run_with_kills(words, killed, targets, seed, 1.5, during_start_up=0.4)
+        start("ablation", "--inline", "--results", calm).communicate()
         tables = [(each / "ablation/runs.csv").read_text() for each in (killed, calm)]
         statuses = [run.info.status for run in mlflow_runs(killed)]
     print(f"{kills} kills ({', '.join(targets)}); {len(statuses)} MLflow runs: {set(statuses)}")

@@ -116,7 +116,8 @@ def _winner_files(searches: list[_Searched]) -> dict[str, bytes]:
         study["methods"].append(
             {"method": row["method"], "label": row["title"], "set": row["defined_by"]}
         )
-        values = each.cell["winner"]["settings"]
+        chosen = each.cell["winner"]["settings"].items()
+        values = {key: value for key, value in chosen if value is not None}  # TOML has no null
         study["settings"].append({"rows": [row["title"]], "source": "validation", "values": values})
     return {name: tomli_w.dumps(study).encode() for name, study in studies.items()}
 

@@ -35,23 +35,27 @@ def curves(results):
 
 
 def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without_ray(
-    results, tiny, cli, monkeypatch
+    results, tiny, cli, monkeypatch, signals
 ):
     folder, home = results.parent, results.parent / "home"
     home.mkdir()
     shutil.copytree(tiny, folder / "data")
     shutil.copy(PARTS, folder / "mine.py")
-    words = ["grid", "--encoders", "pLightGCN", "--losses", "RCL,mine.py:Hinge", "--seeds", 1]
-    words += ["--datasets", "./data", "--set", "train.epochs=200", "--set", "train.patience=200"]
+    words = ["grid", "--encoders", "pLightGCN", "--losses", "RCL,mine.py:Held", "--seeds", 1]
+    words += ["--datasets", "./data", "--set", "train.epochs=8", "--set", f"loss.signals={signals}"]
 
     first = start(*words, cwd=folder, env={"HOME": str(home)})
-    live = wait_until(
-        lambda: [run for run in mlflow_runs(results) if "curve/loss" in run.data.metrics], first
-    )
+
+    def held_runs():
+        runs = mlflow_runs(results)
+        return [run for run in runs if "Held" in run.info.run_name and run.data.metrics]
+
+    live = wait_until(held_runs, first)
     seen = addresses(first)
     os.killpg(first.pid, signal.SIGINT)
     _, err = first.communicate()
-    assert live[0].info.status == "RUNNING"
+    (signals / "hold").unlink()
+    assert live[0].info.status == "RUNNING" and "curve/loss" in live[0].data.metrics
     assert seen and all(map(is_loopback, seen)), seen
     assert first.returncode == 130 and "interrupted" in err and "Traceback" not in err
     assert "RUNNING" not in {run.info.status for run in mlflow_runs(results)}

@@ -139,7 +139,7 @@ def test_list_names_studies_datasets_parts_and_settings(cli):
 
 def test_a_deleted_plan_leaves_the_table(quick, cli, results):
     quick(*PAIR, "--seeds", 1)
-    quick("grid", "--encoders", "Popularity", "--datasets", "demo")
+    quick(*PAIR, "--seeds", 1, "--datasets", "demo")
     (results / "grid/plans/tiny.json").unlink()
     out = cli("report", "--results", results).out
     assert "demo" in out and "tiny" not in out
