@@ -26,11 +26,11 @@ def _workers(driver):
 
 def _progress(results):
     with suppress(FileNotFoundError):
-        return {file: file.stat().st_mtime_ns for file in results.glob("cells/*/progress.json")}
+        return {file: file.stat().st_mtime_ns for file in results.glob("*/*/checkpoint.pt")}
     return None
 
 
-def run_with_kills(words, results, targets, seed, spread=0.3, during_start_up=0.0):
+def run_with_kills(words, results, targets, seed, spread=0.2, during_start_up=0.0):
     """Returns how many kills hit a study that was still running."""
     rng, driver, kills, orphans = random.Random(seed), None, 0, []
     for target in targets:
@@ -67,7 +67,7 @@ if __name__ == "__main__":
         killed, calm = Path(folder, "killed"), Path(folder, "calm")
         # One trial at a time, or the others would finish the study while one is being killed.
         words = ["ablation", "--parallel", 1]
-        kills = run_with_kills(words, killed, targets, seed, 1.5, during_start_up=0.4)
+        kills = run_with_kills(words, killed, targets, seed, 2.5, during_start_up=0.3)
         start("ablation", "--inline", "--results", calm).communicate()
         tables = [(each / "ablation/runs.csv").read_text() for each in (killed, calm)]
         statuses = [run.info.status for run in mlflow_runs(killed)]
