@@ -105,13 +105,13 @@ class Planner:
             ranges.pop("loss.negatives", None)
         display = {"label": row.title, **dataset.tags}
         searches: dict[int, Search] = {}
-        repeats = []
+        repeats, seeded = [], row.method.parts["encoder"].cls.seeded
         for seed in range(options.seeds):
             pinned = resolved.split_seed
             split_seed = default_split_seed(dataset, seed) if pinned is None else pinned
             split = self._split(task, split_seed)
             if not ranges:
-                cell = Cell.of(resolved.method, split, seed, options.protocol, **display)
+                cell = Cell.of(resolved.method, split, seed * seeded, options.protocol, **display)
                 repeats.append(Repeat(seed, split_seed, split, cell))
                 continue
             # One split's validation rows are another's test rows, so each has its own search.
@@ -121,7 +121,7 @@ class Planner:
             best = winner(search.summary(self.results), options.trials)
             method = resolved.method.with_settings(best["values"] if best else {})
             tuned = display | {"label": f"{row.title} tuned"}
-            cell = Cell.of(method, split, seed, options.protocol, **tuned)
+            cell = Cell.of(method, split, seed * seeded, options.protocol, **tuned)
             repeats.append(Repeat(seed, split_seed, split, cell if best else None, search, best))
         return PlannedRow(row, resolved, repeats)
 

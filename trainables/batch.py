@@ -11,7 +11,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Batch:
-    """B (user, positive item) pairs, with negatives if the loss asks for them."""
+    """B (user, positive item) pairs, with negatives if the loss asks for them.
+
+    If the loss asks for whole users, `users` are distinct and `items` are all the items.
+    """
 
     users: Tensor
     items: Tensor
@@ -19,6 +22,8 @@ class Batch:
     """(ceil(B / N), N): each run of N pairs shares one row of N negatives. N may be 0."""
     labels: Tensor | None = None
     """If the loss asks for labelled rows, the pairs are not all positive, and this says which."""
+    more_items: Tensor | None = None
+    """(M - 1, B): further positives of each pair's user, if the loss asks for M of them."""
 
     def rows(self) -> tuple[Tensor, Tensor, Tensor]:
         """The users, items and labels of every pair scored: each pair, then its negatives."""
@@ -33,9 +38,13 @@ class Batch:
         return shared.repeat_interleave(max(1, self.negatives.shape[1]), dim=0)[: len(self.users)]
 
     def look_up(self, embed: Callable[[Tensor, Tensor], "Vectors"]) -> "BatchVectors":
-        users, items = embed(self.users, torch.cat([self.items, self.negatives.flatten()]))
-        positives, negatives = items.split([len(users), self.negatives.numel()])
-        return BatchVectors(users, positives, negatives.view(*self.negatives.shape, users.shape[1]))
+        more = self.items.new_empty(0, 0) if self.more_items is None else self.more_items
+        parts = [self.items, self.negatives, more]
+        users, items = embed(self.users, torch.cat([ids.flatten() for ids in parts]))
+        vectors = zip(parts, items.split([ids.numel() for ids in parts]), strict=True)
+        return BatchVectors(
+            users, *(rows.view(*ids.shape, users.shape[1]) for ids, rows in vectors)
+        )
 
 
 class Vectors(NamedTuple):
@@ -67,6 +76,8 @@ class BatchVectors:
     users: Tensor
     items: Tensor
     negatives: Tensor
+    more_items: Tensor
+    """(M - 1, B, d)"""
 
     @property
     def positive_scores(self) -> Tensor:

@@ -10,11 +10,12 @@ from typing import Any, Literal, Self
 import torch
 
 from trainables.data import LabelledRows, Split, Task
-from trainables.evaluation import labelled
+from trainables.evaluation import labelled, ranking
 from trainables.files import content_key
 from trainables.folder import Folder
+from trainables.memory import forget_peak_memory, peak_memory_mb
 from trainables.method import Method
-from trainables.runtime import peak_memory_mb, provenance, tuned_for_training
+from trainables.runtime import provenance, tuned_for_training
 from trainables.selection import CPU, Selection, run_selection, training_identity
 from trainables.trainer import Epoch, Stage, Trainer
 
@@ -112,6 +113,7 @@ class _Run:
     def result(self) -> dict[str, Any]:
         self.folder.record_progress(self.record)
         self.record |= {"validation": {}, "test": {}, "learned": {}, "timings": {}}
+        forget_peak_memory()
         if self.cell.protocol != "paper":
             self._select()
         if self.cell.protocol != "validation-only" or self.cell.task == "labelled":
@@ -119,7 +121,8 @@ class _Run:
             with tuned_for_training():
                 self._final()
             self.record["timings"]["final_seconds"] = round(time.time() - started, 3)
-        ending = {"peak_memory_mb": peak_memory_mb(), "finished": round(time.time(), 3)}
+        peak = max(peak_memory_mb(), self.record.get("peak_memory_mb", 0))
+        ending = {"peak_memory_mb": peak, "finished": round(time.time(), 3)}
         return self.record | ending | provenance(self.device)
 
     def _progress(self, stage: Stage, history: list[Epoch]) -> None:
@@ -135,7 +138,9 @@ class _Run:
             self.device,
             lambda history: self._progress(Stage.SELECT, history),
         )
-        self.record |= {name: chosen[name] for name in ("history", "best_epoch", "capped")}
+        self.record |= {
+            name: chosen[name] for name in ("history", "best_epoch", "capped", "peak_memory_mb")
+        }
         self.record |= {"validation": chosen["metrics"], "learned": chosen["learned"]}
         self.record["timings"]["select_seconds"] = chosen["wall_seconds"]
 
@@ -158,11 +163,15 @@ class _Run:
 
         part = "validation" if cell.protocol == "validation-only" else "test"
         held_out = validation if cell.protocol == "validation-only" else split.test
+        relevant = held_out.positives if isinstance(held_out, LabelledRows) else held_out
+        lists = ranking.Lists.of(trainer.model, trainer.data.interactions, relevant, self.device)
         if isinstance(held_out, LabelledRows) and isinstance(validation, LabelledRows):
-            seen = trainer.data.interactions
-            record[part] = labelled.evaluate(trainer.model, seen, validation, held_out, self.device)
+            record[part] = labelled.evaluate(
+                trainer.model, lists, validation, held_out, self.device
+            )
         else:
-            record[part] = trainer.score(held_out)
+            record[part] = lists.metrics()
+        record["reach"] = lists.reach()
         record["final_history"] = trainer.history
         record["learned"] |= trainer.model.describe()
         trainer.save_weights(self.folder.weights)

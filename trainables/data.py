@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from trainables.errors import InputError
@@ -64,6 +65,10 @@ class Interactions:
     def contains(self, users: Ids, items: Ids) -> NDArray[np.bool_]:
         codes = users * self.n_items + items
         return np.searchsorted(self._codes, codes, "right") > np.searchsorted(self._codes, codes)
+
+    def matrix(self) -> scipy.sparse.csr_array:
+        arrays = np.ones(len(self), np.float32), self.items.copy(), self.starts.copy()
+        return scipy.sparse.csr_array(arrays, shape=(self.n_users, self.n_items))
 
     def where(self, keep: NDArray[np.bool_]) -> "Interactions":
         return Interactions(self.users[keep], self.items[keep], self.n_users, self.n_items)

@@ -83,6 +83,13 @@ class Method:
         for key, value in [*self.overrides.items(), *self.fixed.items()]:
             section, name = match_name("key", key, keys).split(".", 1)
             values[section][name] = value
+        if "loss" in sections:
+            for key, value in (
+                _validated("loss", sections["loss"], values["loss"]).implied().items()
+            ):
+                section, name = key.split(".", 1)
+                if key in keys:
+                    values[section].setdefault(name, value)
         configs = {
             section: _validated(section, config, values[section])
             for section, config in sections.items()

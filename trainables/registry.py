@@ -6,6 +6,9 @@ from typing import Any
 
 from trainables import plugins
 from trainables.encoders import Model
+from trainables.encoders.ease import EASE
+from trainables.encoders.enmf import ENMF
+from trainables.encoders.item_knn import ItemKNN
 from trainables.encoders.knowledge.cg_kgr import CGKGR
 from trainables.encoders.knowledge.ckan import CKAN
 from trainables.encoders.knowledge.cke import CKE
@@ -26,6 +29,9 @@ from trainables.losses import Loss
 from trainables.losses.bpr import BPR
 from trainables.losses.contrastive import Contrastive
 from trainables.losses.cross_entropy import CrossEntropy
+from trainables.losses.nncf import NNCF
+from trainables.losses.softmax import MSCL, SampledSoftmax
+from trainables.losses.whole_matrix import WeightedSquaredError
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,15 @@ def _by_name(*parts: Part) -> dict[str, Part]:
 
 ENCODERS = _by_name(
     Part("Popularity", Popularity),
+    Part("ItemKNN", ItemKNN),
+    Part("EASE", EASE),
     Part("MF", MF),
+    Part("ENMF", ENMF),
     Part("NGCF", NGCF),
     Part("LR-GCCF", LRGCCF),
     Part("LightGCN", LightGCN, {"layer_weights": "mean"}),
     Part("pLightGCN", LightGCN, {"layer_weights": "learned"}),
+    Part("sLightGCN", LightGCN, {"layer_weights": "last"}),
     Part("wLightGCN", LightGCN),
     Part("KGIC", KGIC),
     Part("CKE", CKE),
@@ -72,6 +82,10 @@ LOSSES = _by_name(
     Part("WCL", Contrastive, {"lambda": 0}),
     Part("PCL", Contrastive, {"gamma": 0}),
     Part("RCL", Contrastive),
+    Part("MSCL", MSCL),
+    Part("SSM", SampledSoftmax),
+    Part("NNCF", NNCF),
+    Part("WSE", WeightedSquaredError),
 )
 
 

@@ -5,9 +5,7 @@ import functools
 import os
 import platform
 import random
-import resource
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,12 +42,6 @@ def tuned_for_training() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
-
-
-def peak_memory_mb() -> int:
-    """Of the whole process, which may have trained other cells before."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak >> (20 if sys.platform == "darwin" else 10)
 
 
 @functools.cache

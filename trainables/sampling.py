@@ -9,6 +9,7 @@ import torch
 from trainables.batch import Batch
 from trainables.data import Ids, Interactions, TrainingData
 from trainables.errors import InputError
+from trainables.losses import Loss
 from trainables.settings import TrainSettings
 
 REVISION = 1
@@ -23,6 +24,7 @@ class Sampler:
         settings: TrainSettings,
         negatives: int = 0,
         labelled: bool = False,
+        items_per_user: int = 1,
     ) -> None:
         pairs = data.interactions
         self.fixed = _fixed_rows(data, settings, negatives) if negatives or labelled else None
@@ -31,7 +33,7 @@ class Sampler:
             if len(pairs) == 0:
                 raise InputError("every user has every item, so there is no negative to draw")
         self.pairs, self.settings = pairs, settings
-        self.negatives, self.labelled = negatives, labelled
+        self.negatives, self.labelled, self.items_per_user = negatives, labelled, items_per_user
         self.degrees = pairs.user_degrees
         self.users = np.flatnonzero(self.degrees)
         self.rows_per_user = len(pairs) // len(self.users)
@@ -56,15 +58,22 @@ class Sampler:
         def cut(array: Ids, length: int = size) -> tuple[torch.Tensor, ...]:
             return torch.from_numpy(array).to(device).split(length)
 
-        for step_users, step_items, step_negatives, step_labels in zip(
+        more = self._more_items(users, rng) if self.items_per_user > 1 else None
+        for step_users, step_items, step_negatives, step_labels, step_more in zip(
             cut(users),
             cut(items),
             cut(negatives, groups),
             [None] * self.steps if labels is None else cut(labels),
+            [None] * self.steps if more is None else [part.T for part in cut(more)],
             strict=True,
         ):
             used = math.ceil(len(step_users) / shared)
-            yield Batch(step_users, step_items, step_negatives[:used], step_labels)
+            yield Batch(step_users, step_items, step_negatives[:used], step_labels, step_more)
+
+    def _more_items(self, users: Ids, rng: np.random.Generator) -> Ids:
+        """Drawn with replacement."""
+        places = rng.integers(self.degrees[users, None], size=(len(users), self.items_per_user - 1))
+        return self.pairs.items[self.pairs.starts[users, None] + places]
 
     def _with_label_0_rows(
         self, users: Ids, items: Ids, rng: np.random.Generator
@@ -105,6 +114,26 @@ class Sampler:
             pairs.users * pairs.n_items + lacking_below, users * pairs.n_items + nth, "right"
         )
         return nth + passed - pairs.starts[users]
+
+
+class UserSampler:
+    """Every user once an epoch, against all items."""
+
+    def __init__(self, data: TrainingData, settings: TrainSettings) -> None:
+        self.n_users, self.n_items, self.size = data.n_users, data.n_items, settings.batch_size
+        self.steps = math.ceil(self.n_users / self.size)
+
+    def epoch(self, rng: np.random.Generator, device: torch.device) -> Iterator[Batch]:
+        items = torch.arange(self.n_items, device=device)
+        for users in torch.from_numpy(rng.permutation(self.n_users)).to(device).split(self.size):
+            yield Batch(users, items, items.new_empty(0, 0))
+
+
+def sampler_for(loss: Loss, data: TrainingData, settings: TrainSettings) -> Sampler | UserSampler:
+    if loss.batch_kind == "users":
+        return UserSampler(data, settings)
+    labelled = loss.batch_kind == "labelled"
+    return Sampler(data, settings, loss.negatives, labelled, loss.items_per_user)
 
 
 def _fixed_rows(data: TrainingData, settings: TrainSettings, negatives: int) -> Interactions | None:

@@ -15,6 +15,7 @@ from trainables.evaluation.geometry import measure_spread
 from trainables.evaluation.in_batch import measure_batches
 from trainables.files import content_key
 from trainables.folder import Folder
+from trainables.memory import forget_peak_memory, peak_memory_mb
 from trainables.method import Method
 from trainables.runtime import tuned_for_training
 from trainables.trainer import OnEpoch, Stage, Trainer
@@ -63,6 +64,7 @@ def run_selection(
     with folder.locked(), tuned_for_training():
         if not folder.finished:
             started = time.time()
+            forget_peak_memory()
             training = Trainer(
                 selection.method,
                 data.train,
@@ -84,6 +86,9 @@ def run_selection(
                 learned["in_batch"] = measure_batches(
                     model, data.train, data.validation, training.settings, device
                 )
-            wall = round(time.time() - started, 3)
-            folder.finish(asdict(choice) | {"learned": learned, "wall_seconds": wall})
+            cost = {
+                "wall_seconds": round(time.time() - started, 3),
+                "peak_memory_mb": peak_memory_mb(),
+            }
+            folder.finish(asdict(choice) | {"learned": learned} | cost)
         return folder.result()

@@ -29,6 +29,10 @@ class Settings(BaseModel):
         """
         return set()
 
+    def implied(self) -> dict[str, Any]:
+        """Defaults that these settings call for in the method's other parts, by dotted key."""
+        return {}
+
     def effective(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude=self.inert())
 
@@ -41,13 +45,15 @@ class TrainSettings(Settings):
     patience_steps: NonNegativeInt = 300
     """But wait at least this many steps, so that short epochs do not stop a slow starter."""
     batch_size: PositiveInt = 2048
-    """Pairs a step."""
+    """Pairs a step, or users for a loss over whole users."""
     lr: PositiveFloat = 1e-3
     """The learning rate."""
     schedule: Literal["constant", "linear"] = "constant"
     """`linear` holds the rate for half of `epochs`, then lowers it to zero."""
     optimiser: Literal["adam", "adagrad"] = "adam"
     """The update rule."""
+    accumulator: NonNegativeFloat = 0
+    """Where Adagrad's sum of squared gradients starts."""
     l2: NonNegativeFloat = 1e-4
     """The strength of the penalty."""
     penalty: Literal["decay", "batch", "output"] = "decay"
@@ -58,5 +64,9 @@ class TrainSettings(Settings):
     """Negatives are drawn anew each epoch, or are labelled data's own label-0 training rows."""
 
     def inert(self) -> set[str]:
-        inert = {"penalty": self.l2 == 0, "negative_rows": self.negative_rows == "fresh"}
+        inert = {
+            "penalty": self.l2 == 0,
+            "negative_rows": self.negative_rows == "fresh",
+            "accumulator": self.optimiser != "adagrad" or self.accumulator == 0,
+        }
         return {name for name, is_inert in inert.items() if is_inert}

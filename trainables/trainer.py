@@ -22,7 +22,7 @@ from trainables.files import replacing
 from trainables.losses import Loss
 from trainables.method import Method
 from trainables.runtime import seed_everything
-from trainables.sampling import Sampler
+from trainables.sampling import sampler_for
 from trainables.settings import TrainSettings
 
 REVISION = 1
@@ -72,7 +72,7 @@ class Trainer:
         if self.trains:
             self.loss = cast(Loss, self.modules["loss"])
             self.settings: TrainSettings = configs["train"]
-            self.sampler = Sampler(data, self.settings, self.loss.negatives, self.loss.needs_labels)
+            self.sampler = sampler_for(self.loss, data, self.settings)
             self.optimiser = _optimiser(self.modules, self.settings)
             self._resume()
 
@@ -199,7 +199,12 @@ def _optimiser(modules: nn.Module, settings: TrainSettings) -> torch.optim.Optim
     parameters = [parameter for parameter in modules.parameters() if parameter.requires_grad]
     decay = settings.l2 if settings.penalty == "decay" else 0.0
     if settings.optimiser == "adagrad":
-        return torch.optim.Adagrad(parameters, settings.lr, weight_decay=decay)
+        return torch.optim.Adagrad(
+            parameters,
+            settings.lr,
+            weight_decay=decay,
+            initial_accumulator_value=settings.accumulator,
+        )
     return torch.optim.Adam(parameters, settings.lr, weight_decay=decay, fused=True)
 
 

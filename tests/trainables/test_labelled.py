@@ -14,6 +14,7 @@ from trainables.data import LabelledRows, TrainingData
 from trainables.errors import Diverged
 from trainables.evaluation import labelled
 from trainables.evaluation.geometry import measure_spread
+from trainables.evaluation.ranking import Lists
 from trainables.method import Method
 from trainables.sampling import Sampler
 from trainables.selection import CPU
@@ -38,7 +39,8 @@ def test_auc_is_pooled_and_f1s_threshold_comes_from_validation(seed):
     scores = (rng.normal(size=kinds.shape) + kinds % 2 + 1).round(seed).astype(np.float32)
     validation, test = np.where(kinds < 2, kinds, -1), np.where(kinds >= 2, kinds - 2, -1)
     nothing = pairs_of([[]] * 20, 150)
-    ours = labelled.evaluate(Given(scores), nothing, rows_of(validation), rows_of(test), CPU)
+    lists = Lists.of(Given(scores), nothing, rows_of(test).positives, CPU)
+    ours = labelled.evaluate(Given(scores), lists, rows_of(validation), rows_of(test), CPU)
 
     ones, zeros = scores[test == 1], scores[test == 0]
     wins = scipy.stats.mannwhitneyu(ones.astype(float), zeros.astype(float)).statistic

@@ -95,7 +95,7 @@ import numpy as np, torch
 from trainables.data import Interactions, TrainingData
 from trainables.encoders.mf import MF
 from trainables.evaluation.ranking import recommend
-from trainables.runtime import peak_memory_mb
+from trainables.memory import peak_memory_mb
 users = np.arange(50_000)
 seen = Interactions.from_pairs(users, users, 50_000, 90_000)
 model = MF(MF.Config(dim=8), TrainingData(seen))

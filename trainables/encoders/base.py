@@ -29,6 +29,8 @@ class Model(nn.Module, ABC):
     revision: ClassVar[int] = 1
     """Raised whenever a change moves a built-in model's numbers, so that its cells retrain."""
     needs_graph: ClassVar[bool] = False
+    seeded: ClassVar[bool] = True
+    """If not, the repeats on one split share a cell. Worth saying where preparing is slow."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()

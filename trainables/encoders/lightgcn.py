@@ -18,8 +18,8 @@ class LightGCN(Encoder):
     class Config(Encoder.Config):
         layers: int = Field(2, ge=0, le=16)
         """Propagation steps."""
-        layer_weights: Literal["mean", "learned", "fixed"] = "mean"
-        """`learned` is pLightGCN. `fixed` takes alpha0 to alpha4, divided by their sum."""
+        layer_weights: Literal["mean", "learned", "last", "fixed"] = "mean"
+        """`learned` is pLightGCN, `last` sLightGCN; `fixed` is alpha0 to alpha4 over their sum."""
         normalise_weights: bool = False
         """Divide learned weights by their sum, so that they cannot outgrow a penalty."""
         alpha0: NonNegativeFloat = 1.0
@@ -36,7 +36,7 @@ class LightGCN(Encoder):
         def start_weights(self) -> list[float]:
             if self.layer_weights == "fixed":
                 return [getattr(self, name) for name in _ALPHAS[: self.layers + 1]]
-            return [1.0] * (self.layers + 1)
+            return [float(self.layer_weights != "last")] * self.layers + [1.0]
 
         @model_validator(mode="after")
         def _weights_cover_layers(self) -> Self:

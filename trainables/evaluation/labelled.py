@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from trainables.data import Ids, Interactions, LabelledRows
+from trainables.data import Ids, LabelledRows
 from trainables.encoders.base import Model
 from trainables.errors import Diverged
 from trainables.evaluation import ranking
@@ -61,13 +61,13 @@ class Predictions:
 
 def evaluate(
     model: Model,
-    seen: Interactions,
+    lists: ranking.Lists,
     chosen_on: LabelledRows,
     held_out: LabelledRows,
     device: torch.device,
 ) -> dict[str, float]:
     """Every metric of `held_out`, with F1's threshold from `chosen_on`."""
     threshold = Predictions.of(model, chosen_on, device).best_threshold()
-    ranked = ranking.evaluate(model, seen, held_out.positives, device, CUTOFFS)
+    ranked = lists.metrics(CUTOFFS)
     recalls = {name: ranked[name] for name in _RECALLS}
     return Predictions.of(model, held_out, device).metrics(threshold) | recalls

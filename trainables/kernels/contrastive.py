@@ -30,7 +30,7 @@ def contrastive_loss(users: Tensor, items: Tensor, terms: Terms) -> Tensor:
         return (users * items).sum() * 0  # a lone pair has no negative
     terms = terms._replace(positives=min(terms.positives, len(users)))
     if kernels.compiled(users):
-        return _Fused.apply(users, items, terms)
+        return _Fused.apply(users, items, terms, False)
     cosines = users @ items.T
     log_f = cosines / terms.tau + terms.gamma * F.softplus(cosines).log()
     own = torch.eye(len(users), dtype=torch.bool, device=users.device)
@@ -42,9 +42,16 @@ def contrastive_loss(users: Tensor, items: Tensor, terms: Terms) -> Tensor:
     return loss.mean()
 
 
+def info_nce(users: Tensor, items: Tensor, tau: float) -> Tensor:
+    """The same with no weight and no potential positives, and a row's own item in its sum."""
+    if kernels.compiled(users) and len(users) > 1:
+        return _Fused.apply(users, items, Terms(tau, 0.0, 0.0, 1), True)
+    return -(users @ items.T / tau).log_softmax(1).diagonal().mean()
+
+
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, users: Tensor, items: Tensor, terms: Terms) -> Tensor:
+    def forward(ctx: Any, users: Tensor, items: Tensor, terms: Terms, with_own: bool) -> Tensor:
         size = len(users)
         by_users, by_items = torch.empty_like(users), torch.zeros_like(items)
         buffer = users.new_empty(min(_BLOCK, size), size)
@@ -53,7 +60,7 @@ class _Fused(torch.autograd.Function):
             rows = users[first : first + _BLOCK]
             block = torch.mm(rows, items.T, out=buffer[: len(rows)])
             total += _into_gradient(
-                block.numpy(), first, f32(1 / terms.tau), f32(terms.gamma), *terms[2:]
+                block.numpy(), first, f32(1 / terms.tau), f32(terms.gamma), *terms[2:], with_own
             )
             torch.mm(block, items, out=by_users[first : first + _BLOCK])
             by_items.addmm_(block.T, rows)
@@ -62,10 +69,10 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         by_users, by_items = ctx.saved_tensors
         scale = gradient / len(by_users)
-        return by_users * scale, by_items * scale, None
+        return by_users * scale, by_items * scale, None, None
 
 
 def _horner_coefficients(polynomial: np.polynomial.Polynomial) -> tuple[np.float32, ...]:
@@ -140,7 +147,13 @@ def _sum_of_f(cosines: np.ndarray, largest: Any, inverse_tau: Any, gamma: Any) -
 
 @_vectorised
 def _into_gradient(
-    block: np.ndarray, first: int, inverse_tau: Any, gamma: Any, lambda_: float, positives: int
+    block: np.ndarray,
+    first: int,
+    inverse_tau: Any,
+    gamma: Any,
+    lambda_: float,
+    positives: int,
+    with_own: bool,
 ) -> float:
     """Sum the rows' losses, and overwrite their cosines with the sum's gradient."""
     priority = np.arange(block.shape[1])
@@ -161,14 +174,17 @@ def _into_gradient(
         negatives += _sum_of_f(row[own + 1 :], hardest, inverse_tau, gamma)
         tops = _sum_of_f(top, largest, inverse_tau, gamma)
 
-        total += math.log(negatives) - _log_ratio(positive, hardest, inverse_tau, gamma)
+        loss, share = math.log(negatives) - _log_ratio(positive, hardest, inverse_tau, gamma), 1.0
+        if with_own:
+            loss, share = np.logaddexp(0.0, loss), 1 / (1 + np.exp(-loss))
+        total += loss
         lead = _log_ratio(largest, hardest, inverse_tau, gamma)
         total += lambda_ * (math.log(negatives / tops) - lead)
 
-        scale = f32((1 + lambda_) / negatives)
+        scale = f32((share + lambda_) / negatives)
         for j in range(len(row)):
             row[j] *= scale
-        row[own] = -_slope(positive, inverse_tau, gamma)
+        row[own] = -share * _slope(positive, inverse_tau, gamma)
         for k in range(positives):
             row[best[k]] -= lambda_ * top[k] / tops
     return total

@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -18,8 +18,8 @@ class Loss(nn.Module, ABC):
     """Raised whenever a change moves a built-in loss's numbers, so that its cells retrain."""
     needs_vectors: ClassVar[bool] = True
     """If so, `output` is a `BatchVectors`; if not, it may be no more than `Scored`."""
-    needs_labels: ClassVar[bool] = False
-    """If so, a batch is rows labelled 1 and 0, about half of each."""
+    batch_kind: ClassVar[Literal["pairs", "labelled", "users"]] = "pairs"
+    """Positive pairs; rows labelled 1 and 0, about half of each; or users against all items."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()
@@ -29,6 +29,11 @@ class Loss(nn.Module, ABC):
     def negatives(self) -> int:
         """How many sampled negatives each pair of a batch needs."""
         return 0
+
+    @property
+    def items_per_user(self) -> int:
+        """How many positives each pair's user needs, the pair's own among them."""
+        return 1
 
     @abstractmethod
     def forward(self, output: Any, batch: Batch) -> Tensor: ...

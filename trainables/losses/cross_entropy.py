@@ -9,7 +9,7 @@ class CrossEntropy(Loss):
     """Binary cross-entropy on the score, over rows labelled 1 and 0."""
 
     needs_vectors = False
-    needs_labels = True
+    batch_kind = "labelled"
 
     def forward(self, output: Scored, batch: Batch) -> Tensor:
         scores, (_, _, labels) = output.positive_scores, batch.rows()

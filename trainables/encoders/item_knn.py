@@ -1,0 +1,64 @@
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from trainables.data import TrainingData
+from trainables.encoders.base import Model, Scorer
+
+_PAIRS_AT_ONCE = 1 << 24
+
+
+class ItemKNN(Model):
+    """Each item's mean, moved by how the user differs from it on its most correlated items."""
+
+    class Config(Model.Config):
+        nearest: PositiveInt = 150
+        """How many other items each candidate keeps."""
+
+    seeded = False
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.seen = data.interactions.matrix()
+        means = data.interactions.item_degrees / data.n_users
+        weights = _nearest(self.seen, means, config.nearest)
+        weights = scipy.sparse.diags_array(1 / weights.sum(1).clip(min=1e-30)) @ weights
+        self.base = (means - weights @ means).astype(np.float32)
+        self.by_neighbour = scipy.sparse.csr_array(weights.T, dtype=np.float32)
+
+    def scorer(self) -> Scorer:
+        def score(users: Tensor) -> Tensor:
+            moved = (self.seen[users.cpu().numpy()] @ self.by_neighbour).toarray()
+            return torch.from_numpy(moved + self.base).to(users.device)
+
+        return score
+
+
+def _nearest(seen: scipy.sparse.csr_array, means: np.ndarray, kept: int) -> scipy.sparse.csr_array:
+    """Row i: the largest positive Pearson correlations of item i with other items.
+
+    Items that share no user correlate negatively, so the sparse product holds every candidate.
+    """
+    n_users, n_items = seen.shape
+    by_item, size = seen.T.tocsr(), max(1, _PAIRS_AT_ONCE // n_items)
+    scales = np.where((means > 0) & (means < 1), means * (1 - means), np.inf) ** -0.5
+    columns, values = [], []
+    for first in range(0, n_items, size):
+        shared = by_item[first : first + size] @ seen
+        for item, (start, end) in enumerate(pairwise(shared.indptr), start=first):
+            others, counts = shared.indices[start:end], shared.data[start:end].astype(float)
+            pearson = (
+                (counts / n_users - means[item] * means[others]) * scales[item] * scales[others]
+            )
+            pearson[others == item] = 0
+            best = np.lexsort((others, -pearson))[:kept]
+            best = best[pearson[best] > 1e-12]  # below that it is a rounded zero
+            columns.append(others[best])
+            values.append(pearson[best])
+    starts = np.cumsum([0, *map(len, columns)])
+    arrays = np.concatenate(values), np.concatenate(columns), starts
+    return scipy.sparse.csr_array(arrays, shape=(n_items, n_items))

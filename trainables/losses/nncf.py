@@ -1,0 +1,55 @@
+from typing import Any, Literal
+
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from trainables.batch import Batch, BatchVectors
+from trainables.losses.base import Loss
+
+_CONSTANTS = {
+    "skip-gram": "skip_gram_weight",
+    "squared": "squared_weight",
+    "logistic": "scale",
+    "hinge": "margin",
+}
+_PAIRWISE = ("logistic", "hinge")
+
+
+class NNCF(Loss):
+    """Negative sharing: the batch's other items are the negatives (Chen et al., KDD 2017)."""
+
+    class Config(Loss.Config):
+        variant: Literal["skip-gram", "squared", "logistic", "hinge"] = "skip-gram"
+        """`logistic` and `hinge` train, and by default rank, with vectors of unit length."""
+        skip_gram_weight: PositiveFloat = 128
+        """The weight of a pair's negatives, all together, under `skip-gram`."""
+        squared_weight: PositiveFloat = 8
+        """The same under `squared`."""
+        scale: PositiveFloat = 10
+        """What `logistic` multiplies a difference of scores by."""
+        margin: NonNegativeFloat = 0.1
+        """The lead that `hinge` asks of a positive."""
+
+        def inert(self) -> set[str]:
+            return set(_CONSTANTS.values()) - {_CONSTANTS[self.variant]}
+
+        def implied(self) -> dict[str, Any]:
+            return {"encoder.ranking": "cosine"} if self.variant in _PAIRWISE else {}
+
+    def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
+        config, users, items, size = self.config, output.users, output.items, len(batch.users)
+        if config.variant in _PAIRWISE:
+            users, items = F.normalize(users), F.normalize(items)
+        scores, own = users @ items.T, (users * items).sum(1)
+        if config.variant == "logistic":
+            return F.softplus(config.scale * (scores - own[:, None])).mean()
+        if config.variant == "hinge":
+            return (config.margin + scores - own[:, None]).relu().mean() - config.margin / size
+        if config.variant == "squared":
+            positive, weight = (own - 1).square().sum(), config.squared_weight
+            negative = scores.square().sum() - own.square().sum()
+        else:
+            positive, weight = F.softplus(-own).sum(), config.skip_gram_weight
+            negative = F.softplus(scores).sum() - F.softplus(own).sum()
+        return (positive + weight * negative / max(1, size - 1)) / size

@@ -1,0 +1,40 @@
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from trainables.batch import Batch, BatchVectors
+from trainables.data import TrainingData
+from trainables.losses.base import Loss
+
+
+class WeightedSquaredError(Loss):
+    """ENMF's loss: the squared error over every item, with no sampling (Chen et al., 2020).
+
+    It is a sum, less a constant: the number of the batch's interactions.
+    """
+
+    class Config(Loss.Config):
+        unseen_weight: float = Field(0.05, gt=0, le=1)
+        """The weight of an item that the user lacks; lower for sparser data."""
+
+    batch_kind = "users"
+    starts: Tensor
+    items: Tensor
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        for name in ("starts", "items"):
+            self.register_buffer(
+                name, torch.tensor(getattr(data.interactions, name)), persistent=False
+            )
+
+    def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
+        weight, users, items = self.config.unseen_weight, output.users, output.items
+        ends = self.starts[batch.users + 1]
+        counts = ends - self.starts[batch.users]
+        rows = torch.repeat_interleave(counts)
+        entries = torch.arange(len(rows), device=rows.device) + (ends - counts.cumsum(0))[rows]
+        scores = (F.embedding(rows, users) * F.embedding(self.items[entries], items)).sum(1)
+        everything = ((users.T @ users) * (items.T @ items)).sum()
+        return ((1 - weight) * scores.square() - 2 * scores).sum() + weight * everything
