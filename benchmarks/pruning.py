@@ -26,7 +26,7 @@ def main(encoder: str, loss: str, results: Path, dataset: str = "lastfm", trials
     ended = search.summary(folder.root)["trials"]
     curves = [trial["best_so_far"] for trial in ended if trial["state"] == "complete"]
 
-    halving = pruner(search.method, len(search.data.train.interactions))
+    halving = pruner(search.method, search.data.train.interactions)
     study, kept = optuna.create_study(direction="maximize", pruner=halving), []
     for curve in curves:
         trial = study.ask()

@@ -24,6 +24,32 @@ class MethodEntry(Schema):
     method: str
     label: str | None = None
     set: Values = {}
+    group: str = ""
+    """A heading in the table, above this row and those after it."""
+
+
+class Claim(Schema):
+    """It holds only if all that it says holds."""
+
+    text: str
+    beats: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
+    """Row -> the rows that it scores above."""
+    rises: str | None = None
+    """A swept key that the score rises with."""
+    falls: str | None = None
+    metric: str | None = None
+    """By default the one that chooses epochs: Recall@20 or AUC."""
+
+    @field_validator("rises", "falls", "metric")
+    @classmethod
+    def _in_lower_case(cls, name: str | None) -> str | None:
+        return name and name.lower()
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        if not (self.beats or self.rises or self.falls):
+            raise ValueError("a claim needs beats, rises or falls")
+        return self
 
 
 class Figure(Schema):
@@ -60,6 +86,11 @@ class Study(Schema):
     """The table's columns. By default those of the task's paper."""
     settings: list[Block] = []
     figure: list[Figure] = []
+    claim: list[Claim] = []
+    against: str | None = None
+    """The row that gains are measured from. By default the first."""
+    unpaired_level: float | None = Field(None, gt=0, lt=1)
+    """Also mark the rows that an unpaired t-test tells from that row, at this level."""
     include: list[str] = []
     """Built-in studies that run with this one."""
     paper_datasets: list[str] = []
@@ -91,6 +122,15 @@ class Study(Schema):
             if axes is not None and figure.x not in axes:
                 options = ", ".join(axes) or "a key of `sweep`"
                 raise ValueError(f"the x of a {figure.kind} figure must be one of: {options}")
+        return self
+
+    @model_validator(mode="after")
+    def _claims_are_distinct_and_follow_numbers(self) -> Self:
+        if len({claim.text for claim in self.claim}) < len(self.claim):
+            raise ValueError("two claims have the same text")
+        for key in filter(None, (key for c in self.claim for key in (c.rises, c.falls))):
+            if key not in self.sweep:
+                raise ValueError(f"a claim follows {key}, which is not a key of `sweep`")
         return self
 
 

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], *, numeric: bool = False
+    header: Sequence[str], rows: Iterable[Sequence[str | Text]], *, numeric: bool = False
 ) -> None:
     """Never narrowed to the terminal, which would cut digits off."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))

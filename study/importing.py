@@ -26,6 +26,12 @@ class _Epoch(BaseModel):
     metrics: _Scores = {}
 
 
+class _Hardware(BaseModel):
+    device: str
+    cpu: str
+    threads: int
+
+
 class _Result(BaseModel, strict=True):
     """What the mirror and the reports read."""
 
@@ -49,6 +55,9 @@ class _Result(BaseModel, strict=True):
     learned: dict[str, Any]
     timings: dict[str, FiniteFloat]
     git_commit: str | None
+    peak_memory_mb: int
+    hardware: _Hardware
+    reach: _Scores = {}
 
 
 def check_source(source: Results) -> tuple[list[Folder], list[str]]:

@@ -1,7 +1,7 @@
 """How things are called in every output."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -15,6 +15,12 @@ def metric_title(metric: str) -> str:
         return "F1 at 0.5"
     name, at, cutoff = metric.partition("_at_")
     return (name.title() if name == "recall" else name.upper()) + (f"@{cutoff}" if at else "")
+
+
+def find_row(name: str, titles: Iterable[str]) -> str | None:
+    """Letter case aside, and whether `+` or `-` joins an encoder to its loss."""
+    plain = {title.lower().replace("+", "-"): title for title in titles}
+    return plain.get(name.lower().replace("+", "-"))
 
 
 def without_password(text: str) -> str:

@@ -30,6 +30,7 @@ class Options:
     task: Task | None = None
     trials: int = 0
     space: str | None = None
+    against: str | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.seeds <= 10_000:
@@ -57,6 +58,7 @@ class Options:
         words += ["--task", self.task] if self.task else []
         words += ["--tune", str(self.trials)] if self.trials else []
         words += ["--space", Path(self.space).name] if self.space else []
+        words += ["--against", self.against] if self.against else []
         flags = {"paper": ["--protocol", "paper"], "validation-only": ["--validation-only"]}
         return shlex.join(words + flags.get(self.protocol, []))
 

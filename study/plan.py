@@ -81,7 +81,10 @@ class Planner:
 
     def plan(self, request: Request) -> Plan:
         task = self._task(request)
-        for metric in request.study.metrics:
+        for metric in [
+            *request.study.metrics,
+            *filter(None, (c.metric for c in request.study.claim)),
+        ]:
             match_name(f"metric for a {task} task:", metric, METRICS[task])
         rows = [self._row(request, row, task) for row in request.rows]
         _check_negative_rows(rows, task)

@@ -6,6 +6,7 @@ from typing import Any
 
 from search_spaces.stored import has_settings
 from study.datasets.splits import dropped_users
+from study.names import find_row
 from study.plan import Plan, PlannedRow, Repeat
 from trainables.method import Method
 
@@ -16,6 +17,8 @@ def plan_record(plan: Plan) -> dict[str, Any]:
     request, dataset = plan.request, plan.planner.dataset
     study, options = request.study, request.options
     splits = dict.fromkeys(repeat.split for row in plan.rows for repeat in row.repeats)
+    titles = [row.title for row in request.rows]
+    references = [find_row(name, titles) for name in (options.against, study.against) if name]
     return {
         "study": request.folder_name,
         "title": study.title or request.name,
@@ -33,6 +36,11 @@ def plan_record(plan: Plan) -> dict[str, Any]:
             dropped_users(dataset, split) for split in splits if plan.task == "labelled"
         ],
         "figures": [figure.model_dump(exclude_defaults=True) for figure in study.figure],
+        "claims": [claim.model_dump(exclude_defaults=True) for claim in study.claim],
+        "against": next(filter(None, references), None),
+        "unpaired_level": study.unpaired_level,
+        "paper_datasets": study.paper_datasets,
+        "command_for_others": f"python -m study.run {request.command} {options.flags('DATASET')}",
         "rows": [_row_record(plan, row) for row in plan.rows],
     }
 
@@ -50,6 +58,7 @@ def _row_record(plan: Plan, planned: PlannedRow) -> dict[str, Any]:
     return {
         "label": row.label,
         "title": row.title,
+        "group": row.group,
         "method": _reference(row.method, plan.planner.results / request.folder_name),
         "defined_by": dict(row.method.overrides),
         "swept": dict(row.swept),

@@ -13,7 +13,15 @@ from trainables.errors import InputError
 from trainables.files import read_json, write_json
 from trainables.folder import Folder
 
-RESERVED_NAMES = ("artifacts", "cells", "plugins", "published", "searches", "selections")
+RESERVED_NAMES = (
+    "artifacts",
+    "cells",
+    "plugins",
+    "published",
+    "report.html",
+    "searches",
+    "selections",
+)
 
 
 class FolderInUse(InputError):

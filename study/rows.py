@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from search_spaces.space import Range
 from search_spaces.stored import Block, stored_blocks
-from search_spaces.study import MethodEntry, Study, parse_method
+from search_spaces.study import Claim, MethodEntry, Study, parse_method
+from study.names import find_row
 from study.options import Options
 from trainables.data import Task
 from trainables.errors import InputError, match_name
@@ -22,6 +23,7 @@ class Row:
     method: Method
     """With the settings that define the row, swept ones included."""
     swept: Mapping[str, Any]
+    group: str = field(default="", compare=False)
 
     @property
     def locked(self) -> set[str]:
@@ -47,7 +49,8 @@ class Resolved:
 
 
 def rows_of(study: Study, options: Options) -> list[Row]:
-    entries = [*study.methods, *(MethodEntry(method=name) for name in options.add)]
+    group = "Added" if any(entry.group for entry in study.methods) else ""
+    entries = [*study.methods, *(MethodEntry(method=name, group=group) for name in options.add)]
     rows: dict[str, Row] = {}
     for entry in entries:
         for row in _swept_rows(entry, {**study.sweep, **options.sweep}):
@@ -59,6 +62,10 @@ def rows_of(study: Study, options: Options) -> list[Row]:
     own = [row.title for entry in study.methods for row in _swept_rows(entry, study.sweep)]
     for title in (title for figures in study.paper.values() for title in figures):
         match_name("row in [paper]", title, own)
+    if study.against:
+        match_name("row in against", study.against, own)
+    for claim in study.claim:
+        _check_claim(claim, own, list(rows.values()))
     return list(rows.values())
 
 
@@ -69,7 +76,7 @@ def _swept_rows(entry: MethodEntry, sweep: Mapping[str, list[Any]]) -> Iterable[
     for values in itertools.product(*keys.values()):
         typed = method.with_settings(dict(zip(keys, values, strict=True))).settings()
         swept = {key: _plain(typed[key]) for key in keys}
-        yield Row(label, method.with_settings(swept), swept)
+        yield Row(label, method.with_settings(swept), swept, entry.group)
 
 
 def _plain(value: Any) -> Any:
@@ -85,6 +92,15 @@ def _check_sweep(keys: Iterable[str], rows: Sequence[Row]) -> None:
         match_name("swept key", key, keys_of(rows))
         if not any(key == swept.lower() for row in rows for swept in row.swept):
             raise InputError(f"{key} cannot be swept: it defines every method that has it")
+
+
+def _check_claim(claim: Claim, titles: Sequence[str], rows: Sequence[Row]) -> None:
+    for winner, losers in claim.beats.items():
+        for title in (winner, *losers):
+            match_name("row in [[claim]]", title, titles)
+    for key in (claim.rises, claim.falls):
+        if any(isinstance(row.swept.get(str(key)), str) for row in rows):
+            raise InputError(f"a claim follows {key}, whose values are not numbers")
 
 
 def _check_block(block: Block, rows: Sequence[Row]) -> None:
@@ -104,6 +120,8 @@ def check_options(rows: Sequence[Row], options: Options, space: Mapping[str, Ran
     """Refuse names and values that fit no row, and say which rows `--set` and search skip."""
     for name in options.only:
         match_name("method", name.replace("+", "-"), [row.label.replace("+", "-") for row in rows])
+    if options.against and not find_row(options.against, titles := [row.title for row in rows]):
+        match_name("row in --against", options.against, titles)
     for key in options.settings:
         match_name("key", key, [*keys_of(rows), SPLIT_SEED])
     _check_sweep(options.sweep, rows)

@@ -24,6 +24,9 @@ _JOB_COMMANDS = ("run", "report", "import", "data", "list")
 Names = list[str] | None
 ResultsOption = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
 
+AgainstOption = Annotated[
+    str | None, Option(metavar="METHOD", help="The row that gains are measured from.")
+]
 TrackingOption = Annotated[
     str | None, Option(metavar="URI", help="An MLflow server.", show_default="DIR/mlflow.db")
 ]
@@ -64,6 +67,7 @@ def run(
     validation_only: Annotated[
         bool, Option("--validation-only", help="No retraining and no test score.")
     ] = False,
+    against: AgainstOption = None,
     results: ResultsOption = Path("results"),
     tracking_uri: TrackingOption = None,
     address: Annotated[
@@ -106,6 +110,7 @@ def run(
         task=parse_task(task),
         trials=trials or 0,
         space=space,
+        against=against,
     )
     resources = Resources(address, cpus_per_trial, gpus_per_trial, parallel, inline)
     folder = Results.at(results)
@@ -135,12 +140,16 @@ def data(dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")]) -> None:
 
 
 @app.command()
-def report(results: ResultsOption = Path("results"), tracking_uri: TrackingOption = None) -> None:
+def report(
+    results: ResultsOption = Path("results"),
+    tracking_uri: TrackingOption = None,
+    against: AgainstOption = None,
+) -> None:
     """Redraw every table and figure from MLflow, training nothing."""
     from study.results import Results
     from study.runner import redraw
 
-    redraw(Results.existing(results), tracking_uri)
+    redraw(Results.existing(results), tracking_uri, against)
 
 
 @app.command()

@@ -126,7 +126,7 @@ def run(
     return failed
 
 
-def redraw(results: Results, tracking_uri: str | None = None) -> None:
+def redraw(results: Results, tracking_uri: str | None = None, against: str | None = None) -> None:
     from study.report import report
     from study.tracking.mirror import mirror_all, opened
 
@@ -134,7 +134,7 @@ def redraw(results: Results, tracking_uri: str | None = None) -> None:
         mirror_all(store)
         if not store.runs["study"]:
             raise InputError(f"{results.root} holds no study; run one first")
-        report(store, sorted(store.runs["study"]))
+        report(store, sorted(store.runs["study"]), against)
 
 
 def merge(source: Results, target: Results, tracking_uri: str | None = None) -> int:

@@ -1,5 +1,6 @@
 """What the scheduler draws its jobs from."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -59,7 +60,7 @@ def _expected_cost(cell: Cell, split: Split) -> float:
     """A rough order, so that the last trial to finish is a short one."""
     method = cell.method
     if method.loss is None:
-        return 0
+        return 0 if method.parts["encoder"].cls.seeded else math.inf  # said only of slow ones
     settings, pairs = cell.identity["settings"], len(split.selection.train.interactions)
     batch = min(settings["train.batch_size"], pairs)
     in_batch = method.parts["loss"].cls.needs_vectors

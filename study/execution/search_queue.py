@@ -9,7 +9,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from study.search.journal import Journal
 from study.search.search import Search, trials_left
-from trainables.job import Failure, Job, report_of
+from trainables.evaluation import selection_score
+from trainables.job import Failure, Job
 
 
 class SearchQueue:
@@ -64,7 +65,9 @@ class SearchQueue:
         if failure:
             journal.fail(number, failure.message)
         elif job.folder.finished:
-            journal.complete(number, report_of("select", job.folder.result()["history"])["scores"])
+            result = job.folder.result()  # a model that takes no steps has no history
+            epochs = result["history"] or [result]
+            journal.complete(number, [selection_score(epoch["metrics"]) for epoch in epochs])
         job.folder.checkpoint.unlink(missing_ok=True)
         self._on_change(journal.search.summary_file(self._results))
         trial = journal.trials[number]

@@ -1,34 +1,56 @@
 """Tables and figures, drawn from MLflow alone."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from study.console import messages, output
+from study.names import find_row
 from study.report import formats
+from study.report.claims import claims_frame, claims_table, findings
 from study.report.figures import study_figures
-from study.report.scores import runs_frame
+from study.report.frames import runs_frame, table_frame
+from study.report.page import render_page
 from study.report.searches import search_files, winner_lines
-from study.report.table import build_table, table_frame
+from study.report.table import build_table
 from study.tracking.store import Store
-from study.tracking.studies import StudyRecord, publish, read_study
+from study.tracking.studies import StudyRecord, publish, publish_page, read_figures, read_study
+from trainables.errors import match_name
 from trainables.files import replacing
 
+PAGE = "report.html"
 
-def report(store: Store, names: Iterable[str]) -> None:
-    """Print each study's table, and write its outputs to its folder and its summary run."""
-    for name in names:
-        record = read_study(store, name)
-        if not record.plans:
-            continue
-        files = _tables(record) | study_figures(record) | search_files(record)
-        for line in winner_lines(record):
-            output.print(line)
-        folder = store.results.root / name
-        for file, content in files.items():
-            with replacing(folder / file, durable=False) as handle:
-                handle.write(content)
-        for file in publish(store, name, files):
-            (folder / file).unlink(missing_ok=True)
-        messages.print(f"\nWritten to {folder}")
+
+def report(store: Store, names: Iterable[str], against: str | None = None) -> None:
+    """Print these studies' tables, write their outputs, and then the page of every study."""
+    records = {name: read_study(store, name) for name in sorted(store.runs["study"])}
+    records = {name: record for name, record in records.items() if record.plans}
+    if against:
+        titles = [row["title"] for r in records.values() for p in r.plans for row in p["rows"]]
+        match_name("row in --against", find_row(against, titles) or against, titles)
+        records = {name: record.against(against) for name, record in records.items()}
+    for name in filter(records.__contains__, names):
+        _write_study(store, records[name])
+    page = render_page([(record, read_figures(store, name)) for name, record in records.items()])
+    _write(store.results.root / PAGE, page)
+    publish_page(store, PAGE, page)
+    messages.print(f"Every study is on one page: {store.results.root / PAGE}")
+
+
+def _write_study(store: Store, record: StudyRecord) -> None:
+    files = _tables(record) | _claims(record) | study_figures(record) | search_files(record)
+    for line in winner_lines(record):
+        output.print(line)
+    folder = store.results.root / record.name
+    for file, content in files.items():
+        _write(folder / file, content)
+    for file in publish(store, record.name, files):
+        (folder / file).unlink(missing_ok=True)
+    messages.print(f"\nWritten to {folder}")
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path, durable=False) as file:
+        file.write(content)
 
 
 def _tables(record: StudyRecord) -> dict[str, bytes]:
@@ -41,4 +63,15 @@ def _tables(record: StudyRecord) -> dict[str, bytes]:
         "table.tex": formats.latex(table).encode(),
         "table.csv": formats.csv(table_frame(record)),
         "runs.csv": formats.csv(runs_frame(record)),
+    }
+
+
+def _claims(record: StudyRecord) -> dict[str, bytes]:
+    if not (found := findings(record)):
+        return {}
+    table = claims_table(record, found)
+    formats.show(table)
+    return {
+        "claims.md": formats.markdown(table).encode(),
+        "claims.csv": formats.csv(claims_frame(found)),
     }

@@ -1,13 +1,30 @@
 """A table in the terminal, Markdown, LaTeX and CSV. Users' text stays text in each."""
 
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
+from rich.text import Text
 
 from study.console import output, print_table
 from study.report.table import Block, Table
 
+_TERMINAL_STYLES = {
+    kind: partial(Text, style=style)
+    for kind, style in {"best": "bold", "second": "underline", "heading": "italic"}.items()
+}
+_MARKDOWN_STYLES = {
+    "best": "**{}**".format,
+    "second": "<ins>{}</ins>".format,
+    "heading": "*{}*".format,
+}
+_LATEX_STYLES = {
+    "best": r"\textbf{{{}}}".format,
+    "second": r"\underline{{{}}}".format,
+    "heading": r"\addlinespace\emph{{{}}}".format,
+}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*"}
@@ -21,17 +38,35 @@ _LATEX = str.maketrans(
         "±": r"$\pm$",
         "†": r"\dag{}",
         "‡": r"\ddag{}",
+        "°": r"$^\circ$",
         "—": r"\textemdash{}",
         "\n": " ",
     }
 )
 
 
+def _lines(block: Block, text: Callable[[str], Any], styles: Mapping[str, Callable]) -> list[list]:
+    """The rows as one format writes them, each heading on a line of its own."""
+    lines = []
+    for row, cells in enumerate(block.rows):
+        if row in block.headings:
+            lines.append([styles["heading"](text(block.headings[row])), *[""] * (len(cells) - 1)])
+        lines.append(
+            [
+                styles[kind](text(cell))
+                if (kind := block.emphasis.get((row, column)))
+                else text(cell)
+                for column, cell in enumerate(cells)
+            ]
+        )
+    return lines
+
+
 def show(table: Table) -> None:
     output.print(f"\n{table.title}", style="bold")
     for block in table.blocks:
         output.print(f"\n{block.title}", style="bold")
-        print_table(block.header, block.rows, numeric=True)
+        print_table(block.header, _lines(block, str, _TERMINAL_STYLES), numeric=block.numeric)
         for note in block.notes:
             output.print(note, style="dim")
 
@@ -43,12 +78,15 @@ def _markdown_text(text: str) -> str:
 def markdown(table: Table) -> str:
     lines = [f"## {_markdown_text(table.title)}"]
     for block in table.blocks:
-        header, *rows = (
-            f"| {' | '.join(map(_markdown_text, row))} |" for row in [block.header, *block.rows]
-        )
-        rule = "|:--|" + "--:|" * (len(block.header) - 1)
+        cells = [
+            map(_markdown_text, block.header),
+            *_lines(block, _markdown_text, _MARKDOWN_STYLES),
+        ]
+        header, *rows = (f"| {' | '.join(row)} |" for row in cells)
+        rule = "|:--|" + ("--:|" if block.numeric else ":--|") * (len(block.header) - 1)
         lines += ["", f"### {_markdown_text(block.title)}", "", header, rule, *rows, ""]
         lines += [f"- {_markdown_text(note)}" for note in block.notes]
+    lines += [f"\n{_markdown_text(note)}" for note in table.notes]
     return "\n".join(lines) + "\n"
 
 
@@ -62,12 +100,13 @@ def latex(table: Table) -> str:
 
 
 def _latex_block(title: str, block: Block) -> str:
-    header, *rows = (
-        " & ".join(map(_latex_text, row)) + r" \\" for row in [block.header, *block.rows]
-    )
+    cells = [map(_latex_text, block.header), *_lines(block, _latex_text, _LATEX_STYLES)]
+    header, *rows = (" & ".join(row) + r" \\" for row in cells)
+    width = sum(max(map(len, column)) + 2 for column in zip(block.header, *block.rows, strict=True))
+    size = "footnotesize" if width <= 110 else "scriptsize" if width <= 125 else "tiny"
     lines = [
         r"\begin{table*}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\centering\{size}\setlength{{\tabcolsep}}{{4pt}}",
         rf"\caption{{{_latex_text(title)}: {_latex_text(block.title)}.}}",
         rf"\begin{{tabular}}{{l{'r' * (len(block.header) - 1)}}}",
         *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],

@@ -4,8 +4,6 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from study.tracking.studies import StudyRecord
 
 _CAVEATS = {"paper": "best test epoch", "validation-only": "validation score, no test"}
@@ -67,26 +65,3 @@ def caveats(plan: dict[str, Any]) -> str:
     """For the `note` column of a CSV file, which has no caption to say it."""
     words = ["synthetic data" if plan["synthetic"] else "", _CAVEATS.get(plan["protocol"], "")]
     return "; ".join(filter(None, words))
-
-
-def runs_frame(record: StudyRecord) -> pd.DataFrame:
-    columns = ["dataset", "method", "seed", "metric", "value", "validation", "best_epoch", "cell"]
-    lines = [
-        {
-            "dataset": plan["dataset"],
-            "method": scores.row["label"],
-            "seed": result["seed"],
-            "metric": metric,
-            "value": result["test"].get(metric),
-            "validation": result["validation"].get(metric),
-            "best_epoch": result["best_epoch"],
-            "cell": result["key"],
-            **scores.row["swept"],
-            "note": caveats(plan),
-        }
-        for plan in record.plans
-        for scores in row_scores(record, plan)
-        for result in scores.results
-        for metric in plan["metrics"]
-    ]
-    return pd.DataFrame(lines, columns=[*columns, *swept_keys(record), "note"], dtype=object)

@@ -1,16 +1,19 @@
 """A study's table as plain text in rows and columns, for every format to render."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any
-
-import pandas as pd
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from study.names import dataset_title, metric_title
-from study.report.scores import RowScores, caveats, row_scores, swept_keys
+from study.report.gains import Gain, gains, reference_of
+from study.report.inference import LEVEL
+from study.report.scores import RowScores, row_scores
 from study.tracking.studies import StudyRecord
 
 GAP, CAPPED, GUESSED = "—", "†", "‡"
+PAIRED, UNPAIRED = "*", "°"
+
+Emphasis = Literal["best", "second"]
 _PROTOCOLS = {
     "validation": "Test scores, with the epoch chosen on validation data.",
     "validation-only": "Scores on validation data, at the best epoch. No test data was scored.",
@@ -26,41 +29,98 @@ class Block:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    emphasis: dict[tuple[int, int], Emphasis] = field(default_factory=dict)
+    """By row and column."""
+    headings: dict[int, str] = field(default_factory=dict)
+    """By the row that each stands above."""
+    numeric: bool = True
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     blocks: list[Block]
+    notes: list[str] = field(default_factory=list)
+
+
+def study_title(record: StudyRecord) -> str:
+    first = record.plans[0]
+    return first["title"] + (f", after {first['source']}" if first["source"] else "")
 
 
 def build_table(record: StudyRecord) -> Table:
-    first = record.plans[0]
-    title = first["title"] + (f", after {first['source']}" if first["source"] else "")
-    return Table(
-        title, [_block(plan, row_scores(record, plan)) for plan in record.plans if plan["rows"]]
-    )
+    blocks = [_block(plan, row_scores(record, plan)) for plan in record.plans if plan["rows"]]
+    command = record.plans[0]["command_for_others"].replace("DATASET", ",".join(record.not_run))
+    notes = [f"Not run on {', '.join(record.not_run)}. To fill: {command}"]
+    return Table(study_title(record), blocks, notes if record.not_run else [])
 
 
 def _block(plan: dict[str, Any], rows: list[RowScores]) -> Block:
-    swept = list(dict.fromkeys(key for scores in rows for key in scores.row["swept"]))
-    with_paper = [m for m in plan["metrics"] if any(m in scores.row["paper"] for scores in rows)]
-    header = ["Method", *swept]
+    swept = dict.fromkeys(key for scores in rows for key in scores.row["swept"])
+    columns = [("Method", [_label(scores) for scores in rows])]
+    columns += [(key, [str(scores.row["swept"].get(key, "")) for scores in rows]) for key in swept]
+    emphasis = {}
     for metric in plan["metrics"]:
-        header += [metric_title(metric), *(["Paper", "Diff."] if metric in with_paper else [])]
-    lines = []
-    for scores in rows:
-        guessed = plan["has_settings"] and scores.row["guesses"]
-        marks = (CAPPED if scores.capped else "") + (GUESSED if guessed else "")
-        line = [f"{scores.row['label']} {marks}".strip()]
-        line += [str(scores.row["swept"].get(key, "")) for key in swept]
-        for metric in plan["metrics"]:
-            line += [
-                _score(scores, metric),
-                *(_paper(scores, metric) if metric in with_paper else []),
-            ]
-        lines.append([*line, _seeds(scores)])
-    return Block(dataset_title(plan), [*header, "Seeds"], lines, _notes(plan, rows))
+        emphasis |= {(row, len(columns)): kind for row, kind in _leaders(rows, metric).items()}
+        columns.append((metric_title(metric), [_score(scores, metric) for scores in rows]))
+        if len(rows) > 1:
+            columns.append(("Gain", [_gain(gain, plan) for gain in gains(rows, metric)]))
+        if any(metric in scores.row["paper"] for scores in rows):
+            printed, differences = zip(*(_paper(scores, metric) for scores in rows), strict=True)
+            columns += [("Paper", list(printed)), ("Diff.", list(differences))]
+    columns.append(("Seeds", [_seeds(scores) for scores in rows]))
+    header, cells = zip(*columns, strict=True)
+    lines = [list(line) for line in zip(*cells, strict=True)]
+    return Block(
+        dataset_title(plan), list(header), lines, _notes(plan, rows), emphasis, _headings(rows)
+    )
+
+
+def _label(scores: RowScores) -> str:
+    guessed = scores.plan["has_settings"] and scores.row["guesses"]
+    marks = (CAPPED if scores.capped else "") + (GUESSED if guessed else "")
+    return f"{scores.row['label']} {marks}".strip()
+
+
+def _headings(rows: list[RowScores]) -> dict[int, str]:
+    headings: dict[int, str] = {}
+    for place, scores in enumerate(rows):
+        if scores.row["group"] and scores.row["group"] not in list(headings.values())[-1:]:
+            headings[place] = scores.row["group"]
+    return headings
+
+
+def _leaders(rows: list[RowScores], metric: str) -> dict[int, Emphasis]:
+    """Among the finished rows, by the digits shown, so that rows that read alike look alike."""
+    means = {
+        n: round(mean, 4) for n, each in enumerate(rows) if (mean := each.mean(metric)) is not None
+    }
+    kinds: list[Emphasis] = ["best", "second"]
+    leading = dict(
+        zip(sorted(set(means.values()), reverse=True), kinds[: len(means) - 1], strict=False)
+    )
+    return {place: leading[mean] for place, mean in means.items() if mean in leading}
+
+
+def _gain(gain: Gain, plan: dict[str, Any]) -> str:
+    tests = [(PAIRED, gain.p_holm, LEVEL), (UNPAIRED, gain.p_unpaired, plan["unpaired_level"])]
+    marks = "".join(mark for mark, p, level in tests if p is not None and p < level)
+    return "" if gain.relative is None else f"{gain.relative:+z.1%}{marks}"
+
+
+def _gain_notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
+    seeds = rows[0].planned
+    gain = f"Best in bold, second underlined. Gain: relative to {reference_of(rows).row['title']}."
+    if seeds == 1:
+        return [f"{gain} One seed allows no test."]
+    notes = [
+        gain,
+        f"{PAIRED} p < {LEVEL} by a two-sided t-test, paired by repeat over {seeds} seeds, "
+        "with Holm's correction over the column.",
+    ]
+    if level := plan["unpaired_level"]:
+        notes.append(f"{UNPAIRED} p < {level} by an unpaired t-test, with no correction.")
+    return notes
 
 
 def _score(scores: RowScores, metric: str) -> str:
@@ -85,6 +145,7 @@ def _seeds(scores: RowScores) -> str:
 def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
     spread = " Mean ± standard deviation over seeds." if rows[0].planned > 1 else ""
     notes = [_PROTOCOLS[plan["protocol"]] + spread]
+    notes += _gain_notes(plan, rows) if len(rows) > 1 else []
     if plan["task"] == "labelled":
         dropped = ", ".join(map(str, plan["dropped_users"]))
         notes.append("F1's threshold is chosen with the epoch; F1 at 0.5 is the papers' rule.")
@@ -122,31 +183,3 @@ def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
     return notes + [
         f"{mark}{', '.join(labels)}: {note}" for (mark, note), labels in labels_by_note.items()
     ]
-
-
-def table_frame(record: StudyRecord) -> pd.DataFrame:
-    swept = swept_keys(record)
-    lines = []
-    for plan in record.plans:
-        for scores in row_scores(record, plan):
-            for metric in plan["metrics"]:
-                mean, paper = scores.mean(metric), scores.row["paper"].get(metric)
-                lines.append(
-                    {
-                        "dataset": plan["dataset"],
-                        "method": scores.row["label"],
-                        **{key: scores.row["swept"].get(key) for key in swept},
-                        "metric": metric,
-                        "mean": mean,
-                        "std": scores.std(metric),
-                        "paper": paper,
-                        "difference": None if mean is None or paper is None else mean - paper,
-                        "seeds_done": len(scores.results),
-                        "seeds_planned": scores.planned,
-                        "seeds_failed": len(scores.failures),
-                        "capped": scores.capped,
-                        "guessed": " ".join(scores.row["guesses"]),
-                        "note": caveats(plan),
-                    }
-                )
-    return pd.DataFrame(lines, dtype=object)

@@ -44,7 +44,7 @@ class Journal:
             storage=JournalStorage(JournalFileBackend(str(file), lock)),
             study_name="search",
             direction="maximize",
-            pruner=pruner(search.method, len(search.data.train.interactions)),
+            pruner=pruner(search.method, search.data.train.interactions),
             load_if_exists=True,
         )
         self._summarise()

@@ -4,17 +4,21 @@ import math
 
 import optuna
 
+from trainables.data import Interactions
 from trainables.method import Method
 
 _FIRST_EPOCH, _KEPT_ONE_IN = 2, 3
 
 
-def pruner(method: Method, pairs: int) -> optuna.pruners.BasePruner:
+def pruner(method: Method, pairs: Interactions) -> optuna.pruners.BasePruner:
     """Successive halving. Like stopping, its first cut waits for a slow starter's steps."""
-    settings = method.settings()
+    if method.loss is None:
+        return optuna.pruners.NopPruner()
+    settings, loss = method.settings(), method.parts["loss"].cls
     # In-batch losses show their worth in a quarter of the steps that sampled negatives need.
-    steps = settings["train.patience_steps"] / (4 if method.parts["loss"].cls.needs_vectors else 1)
-    first = math.ceil(steps / math.ceil(pairs / settings["train.batch_size"]))
+    steps = settings["train.patience_steps"] / (4 if loss.needs_vectors else 1)
+    rows = pairs.n_users if loss.batch_kind == "users" else len(pairs)
+    first = math.ceil(steps / math.ceil(rows / settings["train.batch_size"]))
     return optuna.pruners.SuccessiveHalvingPruner(max(_FIRST_EPOCH, first), _KEPT_ONE_IN)
 
 

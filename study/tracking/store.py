@@ -22,7 +22,7 @@ from study.tracking import database
 from trainables.errors import InputError
 
 STORE_ERRORS = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
-KINDS = ("cell", "study", "search", "trial")
+KINDS = ("cell", "study", "search", "trial", "page")
 """A run carries its key in the tag named after its kind."""
 
 
@@ -156,10 +156,12 @@ class Store:
             file.write_bytes(content)
             self.artifacts(run).log_artifact(str(file), name.rpartition("/")[0] or None)
 
-    def read(self, run: Run, name: str) -> dict[str, Any]:
+    def read_bytes(self, run: Run, name: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            file = self.artifacts(run).download_artifacts(name, folder)
-            return json.loads(Path(file).read_bytes())
+            return Path(self.artifacts(run).download_artifacts(name, folder)).read_bytes()
+
+    def read(self, run: Run, name: str) -> dict[str, Any]:
+        return json.loads(self.read_bytes(run, name))
 
 
 def _database_file(results: Results, tracking_uri: str | None) -> Path | None:

@@ -1,10 +1,11 @@
 """One summary run a study: it holds the plans, and the tables drawn from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from study.names import find_row
 from study.tracking.store import Run, Store
 from trainables.files import read_json
 
@@ -21,6 +22,21 @@ class StudyRecord:
     results: Mapping[str, dict[str, Any]]
     failures: Mapping[str, str]
     searches: Mapping[str, dict[str, Any]]
+
+    @property
+    def not_run(self) -> list[str]:
+        """Those of the paper's datasets that have no plan."""
+        planned = {plan["dataset"] for plan in self.plans}
+        return [name for name in self.plans[0]["paper_datasets"] if name not in planned]
+
+    def against(self, name: str) -> "StudyRecord":
+        """With another reference row, wherever a plan has a row of that name."""
+        plans = [
+            plan
+            | {"against": find_row(name, [row["title"] for row in plan["rows"]]) or plan["against"]}
+            for plan in self.plans
+        ]
+        return replace(self, plans=plans)
 
 
 def mirror_plans(store: Store, folder: Path) -> None:
@@ -55,6 +71,19 @@ def read_study(store: Store, name: str) -> StudyRecord:
 
 def _runs_of(store: Store, kind: str, keys: set[str]) -> dict[str, Run]:
     return {key: store.runs[kind][key] for key in keys if key in store.runs[kind]}
+
+
+def read_figures(store: Store, name: str) -> dict[str, bytes]:
+    """A study's PNG files, as it last published them."""
+    run = store.runs["study"][name]
+    files = sorted(found.path for found in store.artifacts(run).list_artifacts())
+    return {file: store.read_bytes(run, file) for file in files if file.endswith(".png")}
+
+
+def publish_page(store: Store, name: str, page: bytes) -> None:
+    run = store.run("page", name, EXPERIMENT, name)
+    store.write(run, name, page)
+    store.set_status(run, "FINISHED")
 
 
 def publish(store: Store, name: str, files: Mapping[str, bytes]) -> list[str]:

@@ -1,81 +1,186 @@
 import io
 import shutil
 import subprocess
+from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from scipy import stats
 
 from study.report import formats
-from study.report.table import build_table, table_frame
+from study.report.claims import claims_frame, claims_table, findings
+from study.report.frames import table_frame
+from study.report.page import render_page
+from study.report.table import build_table
 from study.tracking.studies import StudyRecord
 
-AWKWARD = ["a_b & <i>50%", "=1+1", r"[x]|\input{y}$^~#", "*a* `b` [bold]c[/]"]
+AWKWARD = ["a_b & <i>50%", "=1+1", r"[x]|\input{y}$^~#", "*a* `b` [bold]c[/]", '"><img src=x>']
+BASE, BETTER, NOISY = [0.050, 0.060, 0.070], [0.0601, 0.0700, 0.0799], [0.075, 0.06, 0.06]
 
 
-def record_of(label, values=(0.07, 0.072)):
-    row = {
-        "label": label,
-        "swept": {},
-        "paper": {"recall_at_20": 0.0696},
-        "guesses": ["loss.tau"],
-        "notes": [],
-        "cells": [{"key": "a"}, {"key": "b"}],
-    }
+def record_of(rows, name="data", swept=None, **changes):
+    """`rows` maps a label to its seeds' scores, with None for a seed that has not finished."""
     plan = {
-        **dict.fromkeys(["title", "source", "dataset"], label),
+        **dict.fromkeys(["title", "source", "dataset", "command", "command_for_others"], name),
         "synthetic": False,
+        "statistics": {"users": 2, "items": 5, "interactions": 4},
         "has_settings": True,
         "protocol": "validation",
         "set": {},
         "trials": 0,
         "task": "ranking",
         "metrics": ["recall_at_20"],
-        "rows": [row, row],
+        "claims": [],
+        "against": None,
+        "unpaired_level": None,
+        "paper_datasets": [],
+        "rows": [
+            {
+                **dict.fromkeys(["label", "title"], label),
+                **({"label": "X", "swept": {swept: label}} if swept else {"swept": {}}),
+                "group": name,
+                "paper": {"recall_at_20": 0.0696},
+                "guesses": ["loss.tau"],
+                "notes": [],
+                "cells": [{"key": (label, seed)} for seed in range(len(values))],
+            }
+            for label, values in rows.items()
+        ],
     }
+    cost = {"best_epoch": 1, "history": [], "final_history": [], "timings": {}, "peak_memory_mb": 1}
+    cost["hardware"] = {"device": "cpu", "cpu": name, "threads": 1}
     results = {
-        key: {"test": {"recall_at_20": value}, "capped": False}
-        for key, value in zip("ab", values, strict=False)
+        (label, seed): {"test": {"recall_at_20": value}, "capped": False, **cost}
+        for label, values in rows.items()
+        for seed, value in enumerate(values)
+        if value is not None
     }
-    return StudyRecord("name", [plan], results, {}, {})
+    return StudyRecord(name, [plan | changes], results, {}, {})
+
+
+def awkward(text):
+    claims = [{"text": text, "beats": {text: ["base"]}}]
+    return record_of(
+        {text: BETTER, "base": BASE, "noisy": NOISY}, text, claims=claims, unpaired_level=0.5
+    )
 
 
 def test_a_row_has_the_papers_figure_the_difference_and_a_mark_for_guesses():
-    (block,) = build_table(record_of("X")).blocks
+    (block,) = build_table(record_of({"X": [0.07, 0.072]})).blocks
     assert block.header == ["Method", "Recall@20", "Paper", "Diff.", "Seeds"]
     assert block.rows[0] == ["X ‡", "0.0710 ± 0.0014", "0.0696", "+0.0014", "2"]
     assert "‡ X: Guessed loss.tau." in block.notes
 
 
-def test_a_missing_seed_leaves_no_mean_and_no_difference():
-    (block,) = build_table(record_of("X", values=[0.07])).blocks
-    assert block.rows[0][1:] == ["—", "0.0696", "—", "1 of 2"]
+def test_a_missing_seed_leaves_no_mean_no_gain_and_no_emphasis():
+    (block,) = build_table(record_of({"X": [0.01, 0.02], "Y": [0.07, None]})).blocks
+    assert block.rows[1][1:] == ["—", "", "0.0696", "—", "1 of 2"]
+    assert block.emphasis == {}
 
 
-@pytest.mark.parametrize("label", AWKWARD)
-def test_names_stay_text_in_the_terminal_markdown_and_csv(label, capsys):
-    record = record_of(label)
+def test_a_table_marks_the_best_the_second_and_the_gains_that_are_real():
+    record = record_of({"base": BASE, "better": BETTER, "noisy": NOISY})
+    (block,) = build_table(record).blocks
+    assert [row[2] for row in block.rows] == ["", "+16.7%*", "+8.3%"]
+    assert block.emphasis == {(1, 1): "best", (2, 1): "second"}
+    assert any("paired by repeat over 3 seeds" in note and "Holm" in note for note in block.notes)
+    assert "**0.0700 ± 0.0099**" in formats.markdown(build_table(record))
+    assert r"\underline{0.0650 $\pm$ 0.0087}" in formats.latex(build_table(record))
+    line = table_frame(record).iloc[1]
+    assert line.p_holm == pytest.approx(2 * line.p)
+    assert line.p == pytest.approx(stats.ttest_rel(BETTER, BASE).pvalue)
+    (block,) = build_table(record.against("BETTER")).blocks
+    assert [row[2] for row in block.rows] == ["-14.3%*", "", "-7.1%"]
+
+
+def test_the_unpaired_test_has_its_own_mark_and_misses_what_pairing_finds():
+    rows = {"base": BASE, "better": BETTER, "far": [0.9, 0.8, 0.85]}
+    (block,) = build_table(record_of(rows, unpaired_level=0.001)).blocks
+    assert [row[2].partition("%")[2] for row in block.rows] == ["", "*", "*°"]
+
+
+def test_one_seed_gives_no_star_and_no_verdict():
+    claims = [{"text": "B wins", "beats": {"B": ["A"]}}]
+    record = record_of({"A": [0.01], "B": [0.09]}, claims=claims, unpaired_level=0.001)
+    assert build_table(record).blocks[0].rows[1][2] == "+800.0%"
+    (finding,) = findings(record)
+    assert finding.verdict == "inconclusive" and "+0.0800 (1 seed" in finding.evidence
+
+
+def test_each_claim_gets_a_verdict_for_each_dataset():
+    pairs = [("better", "base"), ("base", "better"), ("noisy", "base"), ("late", "base")]
+    claims = [{"text": f"{a} over {b}", "beats": {a: [b]}} for a, b in pairs]
+    rows = {"base": BASE, "better": BETTER, "noisy": NOISY, "late": [0.9, 0.9, None]}
+    record = record_of(rows, claims=claims, paper_datasets=["data", "other"])
+    frame = claims_frame(findings(record)).set_index("dataset")
+    assert frame.verdict["data"].tolist() == ["holds", "contradicted", "inconclusive", "not run"]
+    assert frame.verdict["other"].tolist() == ["not run"] * 4
+    assert frame.low.iloc[0] < frame.effect.iloc[0] == pytest.approx(0.01)
+    assert "Not run on other" in formats.markdown(build_table(record))
+
+
+def test_a_trend_is_the_change_along_the_fitted_line():
+    claims = [{"text": word, word: "loss.gamma"} for word in ("rises", "falls")]
+    rows = {
+        x: [base + x * slope for base, slope in zip(BASE, (0.0099, 0.01, 0.0101), strict=True)]
+        for x in (0, 1, 3)
+    }
+    rises, falls = findings(
+        record_of({str(x): v for x, v in rows.items()}, swept="loss.gamma", claims=claims)
+    )
+    assert (rises.verdict, falls.verdict) == ("holds", "contradicted")
+    assert rises.effect.mean == pytest.approx(0.03)
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_names_stay_text_in_the_terminal_markdown_and_csv(text, capsys):
+    record = awkward(text)
     formats.show(build_table(record))
-    assert f"{label} ‡" in capsys.readouterr().out
+    assert f"{text} ‡" in capsys.readouterr().out
 
-    tokens = MarkdownIt("commonmark").enable("table").parse(formats.markdown(build_table(record)))
-    inline = [child for token in tokens for child in token.children or []]
-    assert {child.type for child in inline} == {"text"}
-    assert f"{label} ‡" in [child.content for child in inline]
+    for table in (build_table(record), claims_table(record, findings(record))):
+        tokens = MarkdownIt("commonmark").enable("table").parse(formats.markdown(table))
+        inline = [child for token in tokens for child in token.children or []]
+        assert {each.content for each in inline if each.type != "text"} <= {"", "<ins>", "</ins>"}
+        assert text in [child.content for child in inline]
 
+    safe = "'=1+1" if text == "=1+1" else text
     frame = pd.read_csv(io.BytesIO(formats.csv(table_frame(record))))
-    assert frame.method[0] == ("'=1+1" if label == "=1+1" else label)
-    assert frame.difference[0] == pytest.approx(0.0014)
+    assert [frame.method[0], frame.dataset[0], frame.against[0]] == [safe] * 3
+    assert frame.difference[0] == pytest.approx(0.0004)
+    assert pd.read_csv(io.BytesIO(formats.csv(claims_frame(findings(record))))).claim[0] == safe
+
+
+class Page(HTMLParser):
+    def __init__(self, record):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], []
+        self.feed(render_page([(record, {"a.png": b"png"})]).decode())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, [name for name, _ in attrs]))
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_names_stay_text_on_the_page_which_links_to_nothing_outside(text):
+    page = Page(awkward(text))
+    assert page.tags == Page(awkward("plain")).tags and text in page.texts
+    assert all(link.startswith(("#", "data:")) for link in page.links)
 
 
 def test_latex_escapes_every_special_character():
-    text = formats.latex(build_table(record_of(AWKWARD[0])))
+    text = formats.latex(build_table(awkward(AWKWARD[0])))
     assert r"a\_b \& \textless{}i\textgreater{}50\%" in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path):
-    tables = "".join(formats.latex(build_table(record_of(label))) for label in AWKWARD)
+    tables = "".join(formats.latex(build_table(awkward(label))) for label in AWKWARD)
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
     )

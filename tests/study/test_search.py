@@ -9,7 +9,7 @@ import pytest
 from search_spaces.space import Range
 from study.search.journal import Journal
 from study.search.pruning import pruner, should_prune
-from tests.support import PARTS, mlflow_runs, snapshot, write_lists
+from tests.support import PARTS, mlflow_runs, pairs_of, snapshot, write_lists
 from trainables.data import Interactions
 from trainables.method import Method
 
@@ -230,7 +230,9 @@ def test_a_setting_that_may_be_none_can_be_searched(quick, results, tmp_path):
 
 def test_the_first_cut_waits_longer_for_a_slow_starter():
     def epoch_of_the_first_cut(loss):
-        halving = pruner(Method("LightGCN", loss, {"train.batch_size": 10}), pairs=300)
+        halving = pruner(
+            Method("LightGCN", loss, {"train.batch_size": 10}), pairs_of([range(300)], 300)
+        )
         study = optuna.create_study(direction="maximize", pruner=halving)
         assert [should_prune(study.ask(), [score] * 20, 0) for score in (1, 0)] == [False, True]
         return study.trials[1].last_step

@@ -28,7 +28,8 @@ def test_a_table_is_the_mean_and_spread_of_its_cells_in_every_format(quick, resu
     values = [cell["test"]["recall_at_20"] for cell in cells if cell["method"] == "MF-RCL"]
     mean, std = statistics.mean(values), statistics.stdev(values)
     assert f"{mean:.4f} ± {std:.4f}" in done.out
-    assert f"| MF-RCL † | {mean:.4f} ± {std:.4f} |" in (results / "grid/table.md").read_text()
+    text = (results / "grid/table.md").read_text().replace("**", "")
+    assert f"| MF-RCL † | {mean:.4f} ± {std:.4f} |" in text
     assert rf"{mean:.4f} $\pm$ {std:.4f}" in (results / "grid/table.tex").read_text()
     table = pd.read_csv(results / "grid/table.csv").set_index(["method", "metric"])
     assert table.loc["MF-RCL", "recall_at_20"]["mean"] == pytest.approx(mean)
@@ -54,7 +55,7 @@ def test_only_leaves_gaps_and_a_second_run_trains_just_what_is_missing(quick, re
     quick(*PAIR, "--only", "mf+bpr", "--seeds", 1)
     quick(*PAIR, "--only", "mf-rcl")
     text = (results / "grid/table.md").read_text()
-    assert "| MF-BPR † | — | — | 1 of 2 |" in text
+    assert "| MF-BPR † | — |  | — |  | 1 of 2 |" in text
     assert (
         pd.read_csv(results / "grid/table.csv")["mean"].isna().tolist() == [True] * 2 + [False] * 2
     )
@@ -69,7 +70,9 @@ def test_only_leaves_gaps_and_a_second_run_trains_just_what_is_missing(quick, re
 def test_a_failing_cell_is_a_gap_and_the_others_finish(quick, results):
     done = quick("grid", "--encoders", "MF", "--losses", f"{PARTS}:Raises,BPR", status=1)
     assert "parts.py, line" in done.err and "a fault in the user's loss" in done.out
-    assert "| MF-Raises | — | — | 0 of 2, 2 failed |" in (results / "grid/table.md").read_text()
+    assert (
+        "| MF-Raises | — |  | — |  | 0 of 2, 2 failed |" in (results / "grid/table.md").read_text()
+    )
     statuses = sorted(run.info.status for run in mlflow_runs(results))
     assert statuses == ["FAILED", "FAILED", "FINISHED", "FINISHED"]
 
