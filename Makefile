@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV := .venv
+PEERS := .venv-peers
 BIN := $(VENV)/bin
 # The torch that the reference curves were recorded with. Any release from 2.6 on also works.
 TORCH ?= torch==2.13.0
@@ -18,8 +19,14 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.installed
-	$(BIN)/python -m benchmarks.step $(ARGS)
+benchmark: $(VENV)/.installed $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.compare --peers $(PEERS)/bin/python $(ARGS)
+
+$(PEERS)/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet '$(TORCH)' --requirement $<
+	$(PEERS)/bin/python -m pip install --quiet --no-deps recbole==1.2.1
+	touch $@
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

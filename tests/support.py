@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from study.results import Results
-from study.tracking.store import Store
 from trainables.data import Interactions
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +33,8 @@ def write_lists(folder, train, test):
 
 
 def mlflow_runs(results, kind="cell", uri=None):
+    from study.tracking.store import Store  # a GPU host runs the other helpers without MLflow
+
     client = Store(Results.at(results), uri).client
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     return client.search_runs(experiments, f"tags.kind = '{kind}'")

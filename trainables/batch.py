@@ -86,6 +86,8 @@ class BatchVectors:
     @property
     def negative_scores(self) -> Tensor:
         groups, size, _ = self.negatives.shape
+        if size == 1:  # a batched product of single rows is slow
+            return (self.users[:, None] * self.negatives).sum(2)
         grouped = F.pad(self.users, (0, 0, 0, groups * size - len(self.users)))
         scores = grouped.view(self.negatives.shape) @ self.negatives.mT
         return scores.view(-1, size)[: len(self.users)]

@@ -60,11 +60,12 @@ class Interactions:
 
     @cached_property
     def _codes(self) -> Ids:
-        return self.users * self.n_items + self.items
+        """Closed by one that no pair has, so that every search lands on an entry."""
+        return np.append(self.users * self.n_items + self.items, np.iinfo(np.int64).max)
 
     def contains(self, users: Ids, items: Ids) -> NDArray[np.bool_]:
         codes = users * self.n_items + items
-        return np.searchsorted(self._codes, codes, "right") > np.searchsorted(self._codes, codes)
+        return self._codes[np.searchsorted(self._codes, codes)] == codes
 
     def matrix(self) -> scipy.sparse.csr_array:
         arrays = np.ones(len(self), np.float32), self.items.copy(), self.starts.copy()

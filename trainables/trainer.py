@@ -8,12 +8,14 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from trainables import kernels
 from trainables.batch import Batch, BatchVectors
 from trainables.data import HeldOut, TrainingData
 from trainables.errors import Diverged
@@ -116,13 +118,16 @@ class Trainer:
         if self.settings.penalty == "decay" or not self.settings.l2:
             return total
         if self.settings.penalty == "batch":
-            output = batch.look_up(self.model.table_rows)
+            # A sparse gradient joins the model's own without a second table of zeros.
+            output = batch.look_up(partial(self.model.table_rows, sparse=kernels.compiled(total)))
         return total + self.settings.l2 * _half_squared_norm(output, batch)
 
     def step(self, batch: Batch) -> Tensor:
         self.optimiser.zero_grad()
         objective = self.objective(batch)
         objective.backward()
+        if self.settings.penalty == "batch" and self.settings.l2:  # the model may not use its table
+            self.model.table.grad = self.model.table.grad.to_dense()
         self.optimiser.step()
         return objective.detach()
 

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from tests import equations
 from tests.equations import relative_error
+from trainables.kernels.activation import leaky_sum
 from trainables.kernels.contrastive import Terms, contrastive_loss
 from trainables.kernels.sparse import SparseMatrix
 from trainables.kernels.topk import top_k
@@ -88,3 +89,52 @@ def test_top_k_flags_a_nan_anywhere_in_a_row(device):
     scores = -torch.arange(300.0, device=device).repeat(2, 1)
     scores[1, 299] = torch.nan
     assert top_k(scores, 2, torch.arange(300, device=device)).tolist() == [[0, 1], [-1, -1]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_top_k_of_long_rows_matches_a_full_sort_with_its_ties_broken_by_priority(seed):
+    rng = np.random.default_rng(seed)
+    scores = (
+        (rng.normal(seed % 4 - 2, size=(40, 5000)) * 10.0 ** (seed - 6)).round(8 - seed).astype("f")
+    )
+    scores[rng.random(scores.shape) < 0.1 * (seed % 11)] = -np.inf
+    priority, k = rng.permutation(5000), [2, 20, 100][seed % 3]
+    exact = [np.lexsort((-priority, -row))[:k].tolist() for row in scores]
+    assert top_k(torch.tensor(scores), k, torch.tensor(priority)).tolist() == exact
+
+
+@pytest.mark.parametrize("nan", [np.nan, -np.nan])
+def test_top_k_flags_a_nan_of_either_sign_in_a_low_chunk(nan):
+    scores = -torch.arange(3000.0)[None]
+    scores[0, 2000] = nan
+    assert top_k(scores, 2, torch.arange(3000)).tolist() == [[-1, -1]]
+
+
+def test_the_leaky_sum_drops_its_share_and_passes_gradients_where_it_kept(device):
+    torch.manual_seed(0)
+    inputs = [torch.randn(201, 99, device=device, requires_grad=True) for _ in range(2)]
+    ours, upstream = leaky_sum(*inputs, 0.25), torch.randn(99, 201, device=device).T
+    assert float((ours == 0).float().mean()) == pytest.approx(0.25, abs=0.01)
+    exact = sum(F.leaky_relu(each, 0.2) for each in inputs) * (ours != 0) / 0.75
+    torch.testing.assert_close(ours, exact)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out, inputs, upstream) for out in (ours, exact))
+    )
+    assert not torch.equal(ours, leaky_sum(*inputs, 0.25))
+
+
+def test_several_threads_give_the_same_answers_and_stay_several():
+    def answers():
+        torch.manual_seed(0)
+        users, items = torch.randn(2, 700, 800, requires_grad=True)
+        loss = loss_of(users, items, Terms(0.2, 3, 0.2, 2))
+        best = top_k(users.detach(), 5, torch.arange(800))
+        return loss, torch.autograd.grad(loss, [users, items]), best, leaky_sum(users, items, 0.5)
+
+    alone = answers()
+    torch.set_num_threads(3)
+    try:
+        torch.testing.assert_close(answers(), alone)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(1)

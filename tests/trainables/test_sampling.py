@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,9 +12,15 @@ from trainables.sampling import Sampler
 from trainables.settings import TrainSettings
 
 
-def draw(pairs, negatives, seed=0, **settings):
+@pytest.fixture
+def draw(device):
+    torch.manual_seed(0)
+    return partial(draw_on, device)
+
+
+def draw_on(device, pairs, negatives, seed=0, **settings):
     sampler = Sampler(TrainingData(pairs), TrainSettings(**settings), negatives)
-    batches = list(sampler.epoch(np.random.default_rng(seed), torch.device("cpu")))
+    batches = list(sampler.epoch(np.random.default_rng(seed), device))
     assert len(batches) == sampler.steps
     return [
         row
@@ -29,21 +36,21 @@ def draw(pairs, negatives, seed=0, **settings):
 
 @pytest.mark.parametrize("negatives", [0, 1, 3, 64])
 @pytest.mark.parametrize("batch_size", [1, 7, 10**6])
-def test_one_pass_visits_each_pair_once(split, negatives, batch_size):
+def test_one_pass_visits_each_pair_once(draw, split, negatives, batch_size):
     pairs = split.test
     rows = draw(pairs, negatives, batch_size=batch_size)
     assert sorted((user, item) for user, item, _ in rows) == sorted(as_set(pairs))
     assert {len(drawn) for _, _, drawn in rows} == {negatives}
 
 
-def test_per_user_draws_equally_many_of_each_users_own_items():
+def test_per_user_draws_equally_many_of_each_users_own_items(draw):
     pairs = pairs_of([[0], [], [0, 1, 2, 3, 4], [1, 2, 3]], n_items=6)
     rows = draw(pairs, 0, sampler="per_user")
     assert Counter(user for user, _, _ in rows) == {0: 3, 2: 3, 3: 3}
     assert {(user, item) for user, item, _ in rows} <= as_set(pairs)
 
 
-def test_a_single_negative_is_uniform_over_the_items_that_the_user_lacks():
+def test_a_single_negative_is_uniform_over_the_items_that_the_user_lacks(draw):
     pairs = pairs_of([[0, 1, 4], [2, 3, 5], [0, 1, 2, 3, 5]], n_items=6)
     counts = Counter((u, j) for seed in range(400) for u, _, (j,) in draw(pairs, 1, seed))
     assert counts.pop((2, 4)) == 2000
@@ -51,7 +58,7 @@ def test_a_single_negative_is_uniform_over_the_items_that_the_user_lacks():
     assert all(330 < count < 470 for count in counts.values())
 
 
-def test_a_user_who_has_every_item_is_passed_over():
+def test_a_user_who_has_every_item_is_passed_over(draw):
     assert draw(pairs_of([[0, 1], [0]], n_items=2), 1) == [(1, 0, [1])]
     with pytest.raises(InputError, match="every user has every item"):
         draw(pairs_of([[0, 1]], n_items=2), 1)

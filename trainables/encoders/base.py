@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from trainables import kernels
 from trainables.batch import Batch, BatchVectors, PairScores, Scored, Vectors
 from trainables.data import TrainingData
 from trainables.settings import Settings
@@ -113,7 +114,9 @@ class VectorModel(TrainableModel):
         self, users: Tensor, items: Tensor, vectors_of: Callable[[Tensor], Tensor]
     ) -> Vectors:
         """`embed`, from a function of distinct nodes: users, then items after `n_users`."""
-        nodes, places = torch.cat([users, items + self.n_users]).unique(return_inverse=True)
+        nodes, places = kernels.distinct(
+            torch.cat([users, items + self.n_users]), self.n_users + self.n_items
+        )
         return Vectors(*F.embedding(places, vectors_of(nodes)).split([len(users), len(items)]))
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
@@ -159,6 +162,6 @@ class Encoder(VectorModel):
         rows = torch.randn(data.n_users + data.n_items, config.dim)
         self.table = nn.Parameter(rows * config.init_std)
 
-    def table_rows(self, users: Tensor, items: Tensor) -> Vectors:
-        rows = F.embedding(torch.cat([users, items + self.n_users]), self.table)
+    def table_rows(self, users: Tensor, items: Tensor, sparse: bool = False) -> Vectors:
+        rows = F.embedding(torch.cat([users, items + self.n_users]), self.table, sparse=sparse)
         return Vectors(*rows.split([len(users), len(items)]))

@@ -18,6 +18,11 @@ class ItemKNN(Model):
     class Config(Model.Config):
         nearest: PositiveInt = 150
         """How many other items each candidate keeps."""
+        averaged: bool = True
+        """Scale each candidate's weights to sum to 1. On very sparse data that favours rare items."""
+
+        def inert(self) -> set[str]:
+            return {"averaged"} if self.averaged else set()
 
     seeded = False
 
@@ -26,7 +31,8 @@ class ItemKNN(Model):
         self.seen = data.interactions.matrix()
         means = data.interactions.item_degrees / data.n_users
         weights = _nearest(self.seen, means, config.nearest)
-        weights = scipy.sparse.diags_array(1 / weights.sum(1).clip(min=1e-30)) @ weights
+        if config.averaged:
+            weights = scipy.sparse.diags_array(1 / weights.sum(1).clip(min=1e-30)) @ weights
         self.base = (means - weights @ means).astype(np.float32)
         self.by_neighbour = scipy.sparse.csr_array(weights.T, dtype=np.float32)
 

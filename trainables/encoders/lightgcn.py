@@ -61,7 +61,7 @@ class LightGCN(Encoder):
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         def weighted_sum(nodes: Tensor) -> Tensor:
             layers = self.graph.propagate(self.table, self.config.layers, nodes)
-            return (self.weights()[:, None, None] * layers).sum(0)
+            return torch.tensordot(self.weights(), layers, 1)
 
         return self.embed_nodes(users, items, weighted_sum)
 

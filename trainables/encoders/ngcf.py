@@ -9,6 +9,7 @@ from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import Encoder
 from trainables.encoders.graph import mean_graph
+from trainables.kernels.activation import leaky_sum
 from trainables.kernels.sparse import SparseMatrix
 
 
@@ -29,10 +30,8 @@ class Layer(nn.Module):
         return self.mix(neighbours, neighbours * own)
 
     def mix(self, summed: Tensor, product: Tensor) -> Tensor:
-        mixed = F.leaky_relu_(self.of_sum(summed), 0.2) + F.leaky_relu_(
-            self.of_product(product), 0.2
-        )
-        return F.dropout(mixed, self.dropout, self.training)
+        dropout = self.dropout if self.training else 0.0
+        return leaky_sum(self.of_sum(summed), self.of_product(product), dropout)
 
 
 def side_by_side(

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from trainables import kernels
 from trainables.data import Ids, Interactions
 from trainables.encoders.base import Model
 from trainables.errors import Diverged
@@ -25,17 +26,22 @@ def recommend(model: Model, seen: Interactions, users: Ids, k: int, device: torc
     score = model.scorer()
     # Ids often follow popularity, so ties broken by id would flatter a constant model.
     priority = torch.from_numpy(np.random.default_rng(0).permutation(seen.n_items)).to(device)
-    seen_starts, seen_items = torch.tensor(seen.starts), torch.tensor(seen.items)
-    best = np.empty((len(users), min(k, seen.n_items)), np.int64)
-    size = max(1, _SCORES_AT_ONCE // seen.n_items)
+    masked = seen.matrix()[users]
+    chosen, rows, items = (
+        torch.tensor(ids, device=device).long() for ids in (users, *masked.tocoo().coords)
+    )
+    found = torch.empty(len(users), min(k, seen.n_items), dtype=torch.int64, device=device)
+    at_once = _SCORES_AT_ONCE * (torch.get_num_threads() if kernels.on_host(device) else 16)
+    size = max(1, min(at_once, 16 * _SCORES_AT_ONCE) // seen.n_items)
     for first in range(0, len(users), size):
-        block = torch.tensor(users[first : first + size])
-        counts = seen_starts[block + 1] - seen_starts[block]
-        rows = torch.repeat_interleave(counts)
-        entries = torch.arange(len(rows)) + (seen_starts[block + 1] - counts.cumsum(0))[rows]
-        scores = score(block.to(device)).contiguous()
-        scores[rows.to(device), seen_items[entries].to(device)] = -torch.inf
-        best[first : first + size] = top_k(scores, best.shape[1], priority).cpu().numpy()
+        block = slice(first, min(first + size, len(users)))
+        entries = slice(masked.indptr[block.start], masked.indptr[block.stop])
+        scores = score(chosen[block]).contiguous()
+        scores.view(-1).index_fill_(
+            0, (rows[entries] - first) * seen.n_items + items[entries], -torch.inf
+        )
+        found[block] = top_k(scores, found.shape[1], priority)
+    best = found.cpu().numpy()
     if (best < 0).any():
         raise Diverged("the model's scores hold NaN")
     return best

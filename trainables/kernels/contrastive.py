@@ -1,6 +1,8 @@
 """The in-batch contrastive loss, with its gradient, in blocks that stay in cache."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -11,10 +13,12 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from trainables import kernels
+from trainables.kernels.threads import over_rows
 from trainables.kernels.topk import top_of_row
 
 _BLOCK = 128
 f32 = np.float32
+Coefficients = tuple[np.float32, ...]
 
 
 class Terms(NamedTuple):
@@ -52,20 +56,29 @@ def info_nce(users: Tensor, items: Tensor, tau: float) -> Tensor:
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, users: Tensor, items: Tensor, terms: Terms, with_own: bool) -> Tensor:
-        size = len(users)
-        by_users, by_items = torch.empty_like(users), torch.zeros_like(items)
-        buffer = users.new_empty(min(_BLOCK, size), size)
-        total = 0.0
-        for first in range(0, size, _BLOCK):
-            rows = users[first : first + _BLOCK]
-            block = torch.mm(rows, items.T, out=buffer[: len(rows)])
-            total += _into_gradient(
-                block.numpy(), first, f32(1 / terms.tau), f32(terms.gamma), *terms[2:], with_own
-            )
-            torch.mm(block, items, out=by_users[first : first + _BLOCK])
-            by_items.addmm_(block.T, rows)
-        ctx.save_for_backward(by_users, by_items)
-        return users.new_tensor(total / size)
+        users, items, size = users.detach(), items.detach(), len(users)
+        by_users, curves = torch.empty_like(users), _curves(terms.tau, terms.gamma)
+
+        def work(share: slice) -> tuple[float, Tensor]:
+            buffer, by_items = users.new_empty(_BLOCK, size), items.new_zeros(items.T.shape)
+            total = 0.0
+            for first in range(share.start, share.stop, _BLOCK):
+                part = slice(first, min(first + _BLOCK, share.stop))
+                rows = users[part]
+                block, scales = (
+                    torch.mm(rows, items.T, out=buffer[: len(rows)]),
+                    rows.new_empty(len(rows), 1),
+                )
+                total += _into_gradient(
+                    block.numpy(), scales.numpy(), first, *curves, *terms[2:], with_own
+                )
+                torch.mm(block, items, out=by_users[part]).mul_(scales)
+                by_items.addmm_((rows * scales).T, block)
+            return total, by_items
+
+        totals, by_items = zip(*over_rows(work, size, _BLOCK), strict=True)
+        ctx.save_for_backward(by_users, sum(by_items[1:], by_items[0]).T)
+        return users.new_tensor(sum(totals) / size)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -75,24 +88,32 @@ class _Fused(torch.autograd.Function):
         return by_users * scale, by_items * scale, None, None
 
 
-def _horner_coefficients(polynomial: np.polynomial.Polynomial) -> tuple[np.float32, ...]:
-    return tuple(polynomial.coef[::-1].astype(f32))
+def _fit(function: Callable, degree: int, reach: float = 1) -> np.polynomial.Polynomial:
+    fit = np.polynomial.Chebyshev.interpolate(function, degree, domain=[-reach, reach])
+    return fit.convert(kind=np.polynomial.Polynomial)
+
+
+def _horner_coefficients(polynomial: np.polynomial.Polynomial, degree: int) -> Coefficients:
+    return tuple(np.pad(polynomial.coef, (0, degree - polynomial.degree()))[::-1].astype(f32))
 
 
 # Cosines lie in [-1, 1], where these fits are as exact as float32.
-_FIT = np.polynomial.Chebyshev.interpolate(lambda c: np.log(np.logaddexp(0, c)), 7).convert(
-    kind=np.polynomial.Polynomial
-)
-_LOG_SOFTPLUS = _horner_coefficients(_FIT)
-_LOG_SOFTPLUS_SLOPE = _horner_coefficients(_FIT.deriv())
-_EXP2 = _horner_coefficients(
-    np.polynomial.Chebyshev.interpolate(np.exp2, 6, domain=[-0.5, 0.5]).convert(
-        kind=np.polynomial.Polynomial
-    )
-)
+_LOG_SOFTPLUS = _fit(lambda c: np.log(np.logaddexp(0, c)), 7)
+_EXP2 = _horner_coefficients(_fit(np.exp2, 6, reach=0.5), 6)
+_LN2 = math.log(2)
+
+
+@functools.cache
+def _curves(tau: float, gamma: float) -> tuple[Coefficients, Coefficients]:
+    """log2 f, and the slope of log f, as polynomials of the cosine."""
+    log_f = np.polynomial.Polynomial([0, 1 / tau]) + gamma * _LOG_SOFTPLUS
+    return _horner_coefficients(log_f / _LN2, 7), _horner_coefficients(log_f.deriv(), 6)
+
 
 # Sums may be reordered, but NaN must survive, so that a diverged model fails.
-_vectorised = numba.njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
+_vectorised = numba.njit(
+    cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy"
+)
 
 
 def _bit_cast(_context: Any, _bits: Any) -> Any:
@@ -114,33 +135,28 @@ def _horner(coefficients: Any, x: Any) -> Any:
 
 
 @numba.njit(fastmath={"contract"})
-def _exp(x: Any) -> Any:
-    """exp(x) for x <= 0, in arithmetic that vectorises; libm's does not."""
-    power = max(x * f32(math.log2(math.e)), f32(-100))
+def _exp2(x: Any) -> Any:
+    """For x <= 0, in arithmetic that vectorises; libm's does not."""
+    power = max(x, f32(-100))
     whole = np.floor(power + f32(0.5))
     return _horner(_EXP2, power - whole) * _as_float(np.int32((np.int32(whole) + 127) << 23))
 
 
-@numba.njit(fastmath={"contract"})
-def _log_ratio(c: Any, reference: Any, inverse_tau: Any, gamma: Any) -> Any:
-    """log f(c) - log f(reference)"""
-    weight = _horner(_LOG_SOFTPLUS, c) - _horner(_LOG_SOFTPLUS, reference)
-    return (c - reference) * inverse_tau + gamma * weight
-
-
-@numba.njit(fastmath={"contract"})
-def _slope(c: Any, inverse_tau: Any, gamma: Any) -> Any:
-    """d log f / dc"""
-    return inverse_tau + gamma * _horner(_LOG_SOFTPLUS_SLOPE, c)
-
-
 @_vectorised
-def _sum_of_f(cosines: np.ndarray, largest: Any, inverse_tau: Any, gamma: Any) -> Any:
-    """Sum f(c) / f(largest), and overwrite each c with the derivative of its term."""
-    total = f32(0)
+def _sum_of_f(
+    cosines: np.ndarray, largest: Any, log_f: Any, slope: Any, scratch: np.ndarray
+) -> Any:
+    """Sum f(c) / f(largest), and overwrite each c with the derivative of its term.
+
+    One loop would be a chain of dependent steps too long for the processor to overlap.
+    """
+    total, shift = f32(0), _horner(log_f, largest)
     for j in range(len(cosines)):
-        term = _exp(_log_ratio(cosines[j], largest, inverse_tau, gamma))
-        cosines[j] = term * _slope(cosines[j], inverse_tau, gamma)
+        scratch[j] = _horner(log_f, cosines[j]) - shift
+        cosines[j] = _horner(slope, cosines[j])
+    for j in range(len(cosines)):
+        term = _exp2(scratch[j])
+        cosines[j] *= term
         total += term
     return total
 
@@ -148,15 +164,16 @@ def _sum_of_f(cosines: np.ndarray, largest: Any, inverse_tau: Any, gamma: Any) -
 @_vectorised
 def _into_gradient(
     block: np.ndarray,
+    scales: np.ndarray,
     first: int,
-    inverse_tau: Any,
-    gamma: Any,
+    log_f: Any,
+    slope: Any,
     lambda_: float,
     positives: int,
     with_own: bool,
 ) -> float:
-    """Sum the rows' losses, and overwrite their cosines with the sum's gradient."""
-    priority = np.arange(block.shape[1])
+    """Sum the rows' losses, and overwrite their cosines with its gradient over `scales`."""
+    priority, scratch = np.arange(block.shape[1]), np.empty(block.shape[1], f32)
     best = np.empty(max(positives, 2), np.int64)
     top = np.empty(positives, f32)
     total = 0.0
@@ -170,21 +187,17 @@ def _into_gradient(
         positive, largest = row[own], top[0]
         # f rises with c. Dividing each sum by its own largest term keeps small tau finite.
         hardest = row[best[1] if best[0] == own else best[0]]
-        negatives = _sum_of_f(row[:own], hardest, inverse_tau, gamma)
-        negatives += _sum_of_f(row[own + 1 :], hardest, inverse_tau, gamma)
-        tops = _sum_of_f(top, largest, inverse_tau, gamma)
-
-        loss, share = math.log(negatives) - _log_ratio(positive, hardest, inverse_tau, gamma), 1.0
+        negatives = _sum_of_f(row[:own], hardest, log_f, slope, scratch)
+        negatives += _sum_of_f(row[own + 1 :], hardest, log_f, slope, scratch)
+        tops = _sum_of_f(top, largest, log_f, slope, scratch)
+        log_negatives = math.log(negatives) + _LN2 * _horner(log_f, np.float64(hardest))
+        log_tops = math.log(tops) + _LN2 * _horner(log_f, np.float64(largest))
+        loss, share = log_negatives - _LN2 * _horner(log_f, np.float64(positive)), 1.0
         if with_own:
             loss, share = np.logaddexp(0.0, loss), 1 / (1 + np.exp(-loss))
-        total += loss
-        lead = _log_ratio(largest, hardest, inverse_tau, gamma)
-        total += lambda_ * (math.log(negatives / tops) - lead)
-
-        scale = f32((share + lambda_) / negatives)
-        for j in range(len(row)):
-            row[j] *= scale
-        row[own] = -share * _slope(positive, inverse_tau, gamma)
+        total += loss + lambda_ * (log_negatives - log_tops)
+        scales[b, 0] = (share + lambda_) / negatives
+        row[own] = -_horner(slope, positive) * negatives / (1 + lambda_)
         for k in range(positives):
-            row[best[k]] -= lambda_ * top[k] / tops
+            row[best[k]] -= top[k] / tops * negatives * lambda_ / (1 + lambda_)
     return total

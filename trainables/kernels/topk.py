@@ -1,13 +1,18 @@
 """The best k of each row, in one pass."""
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
+from numba.extending import intrinsic
 from torch import Tensor
 
 from trainables import kernels
+from trainables.kernels.threads import over_rows
 
 _CHUNK = 64
+_MAGNITUDE, _INFINITY = np.int32(0x7FFFFFFF), np.int32(0x7F800000)
 
 
 def top_k(scores: Tensor, k: int, priority: Tensor) -> Tensor:
@@ -19,47 +24,78 @@ def top_k(scores: Tensor, k: int, priority: Tensor) -> Tensor:
         order = priority.argsort(descending=True)
         best = order[scores[:, order].topk(k).indices]
         return best.masked_fill_(scores.isnan().any(1, keepdim=True), -1)
-    best = torch.empty(len(scores), k, dtype=torch.int64)
-    _top_of_rows(scores.contiguous().numpy(), priority.numpy(), best.numpy())
-    return best
+    rows, found = scores.contiguous().numpy(), np.empty((len(scores), k), np.int64)
+    over_rows(lambda part: _top_of_rows(rows[part], priority.numpy(), found[part]), len(rows), 16)
+    return torch.from_numpy(found)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _top_of_rows(scores: np.ndarray, priority: np.ndarray, best: np.ndarray) -> None:
     for row in range(len(scores)):
         top_of_row(scores[row], priority, best[row])
 
 
+def _bit_cast(_context: Any, _value: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(numba.int32))
+
+    return numba.int32(numba.float32), generate
+
+
+_bits: Any = intrinsic(_bit_cast)
+
+
+@numba.njit
+def _rank(value: Any) -> Any:
+    """An integer in the order of the floats, with NaN on top. Integers' maxima vectorise."""
+    bits = _bits(value)
+    size = np.int32(bits & _MAGNITUDE)
+    return np.int32(size if bits >= 0 or size > _INFINITY else -size)
+
+
 @numba.njit(cache=True)
 def top_of_row(row: np.ndarray, priority: np.ndarray, best: np.ndarray) -> None:
-    k, held, bar = len(best), 0, np.float32(-np.inf)
-    for start in range(0, len(row), _CHUNK):
-        chunk = row[start : start + _CHUNK]
-        # Counting vectorises, and nearly every chunk lies wholly below the bar.
-        below = np.int32(0)
-        for j in range(len(chunk)):
-            below = np.int32(below + (chunk[j] < bar))
-        if below == len(chunk):
+    """k chunks each hold a score as high as the k-th best peak, so lower ones are passed over."""
+    k, whole = len(best), len(row) // _CHUNK
+    peaks = np.full(whole + 1, _INFINITY)
+    for chunk in range(whole):
+        peak, values = np.int32(-_INFINITY), row[chunk * _CHUNK :]
+        for j in range(_CHUNK):
+            peak = max(peak, _rank(values[j]))
+        peaks[chunk] = peak
+    bar = min(_kth_largest(peaks[:whole], k), _INFINITY)
+    ranks, held = np.empty(k, np.int32), 0
+    for chunk in range(whole + 1):
+        if peaks[chunk] < bar:
             continue
-        for j in range(len(chunk)):
-            value, column = chunk[j], start + j
-            if value < bar:
+        for column in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(row))):
+            rank = _rank(row[np.uint64(column)])
+            if rank < bar:
                 continue
-            if np.isnan(value):
+            if rank > _INFINITY:
                 best[:] = -1
                 return
             place = held
-            while place > 0:
-                rival = best[place - 1]
-                if value < row[rival] or (
-                    value == row[rival] and priority[column] < priority[rival]
-                ):
-                    break
+            while place > 0 and (
+                rank > ranks[place - 1]
+                or (rank == ranks[place - 1] and priority[column] > priority[best[place - 1]])
+            ):
                 if place < k:
-                    best[place] = rival
+                    best[place], ranks[place] = best[place - 1], ranks[place - 1]
                 place -= 1
             if place < k:
-                best[place] = column
-                held = min(held + 1, k)
+                best[place], ranks[place], held = column, rank, min(held + 1, k)
                 if held == k:
-                    bar = row[best[k - 1]]
+                    bar = ranks[k - 1]
+
+
+@numba.njit
+def _kth_largest(ranks: np.ndarray, k: int) -> Any:
+    """Or a little less: a bisection that stops early. Its counts vectorise."""
+    low, high = -np.int64(_INFINITY), np.int64(_INFINITY)
+    for _ in range(14 if len(ranks) >= k else 0):
+        middle, count = np.int32((low + high) >> 1), np.int32(0)
+        for n in range(len(ranks)):
+            count = np.int32(count + (ranks[n] >= middle))
+        low, high = (np.int64(middle), high) if count >= k else (low, np.int64(middle))
+    return np.int32(low)

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
+from trainables import kernels
 from trainables.batch import Batch, Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
@@ -63,19 +64,22 @@ class KGIC(VectorModel):
         self.hidden, self.output = uniform(config.dim, 2 * config.dim), uniform(config.dim)
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        def concatenated(nodes: Tensor) -> Tensor:
-            layers = self._layers(nodes)
-            self._latest = (nodes, layers) if self.training else None
-            return layers[:, :, :-1].flatten(1)
+        users, user_places = kernels.distinct(users, self.n_users)
+        items, item_places = kernels.distinct(items, self.n_items)
+        layers, places = (
+            self._layers(users, items),
+            torch.cat([user_places, item_places + len(users)]),
+        )
+        self._latest = (layers, places, len(users)) if self.training else None
+        vectors = F.embedding(places, layers[:, :, :-1].flatten(1))
+        return Vectors(*vectors.split([len(user_places), len(item_places)]))
 
-        return self.embed_nodes(users, items, concatenated)
-
-    def _layers(self, nodes: Tensor) -> Tensor:
-        """(nodes, graphs, depth + 2, d)"""
+    def _layers(self, users: Tensor, items: Tensor) -> Tensor:
+        """(users and then items, graphs, depth + 2, d)"""
         hidden = self.keys.first_layer(self.hidden, self.entities, self.relations).sigmoid_()
         logits = (hidden @ self.output).sigmoid()
-        users, items = nodes[nodes < self.n_users], nodes[nodes >= self.n_users]
-        own = F.embedding(items - self.n_users, self.entities)[:, None]
+        nodes = torch.cat([users, items + self.n_users])
+        own = F.embedding(items, self.entities)[:, None]
         graphs = []
         for non_local, sets in enumerate(self.graphs):
             assert isinstance(sets, TripleSets)
@@ -90,14 +94,13 @@ class KGIC(VectorModel):
         config, latest, self._latest = self.config, self._latest, None
         if latest is None or not config.lambda1:
             return 0.0
-        nodes, layers = latest
-        items = torch.cat([batch.items, batch.negatives.flatten()]) + self.n_users
-        counts = torch.cat([batch.users, items]).bincount()[nodes].to(layers.dtype)
+        layers, places, users = latest
+        counts = layers.new_zeros(len(layers)).index_add_(0, places, layers.new_ones(len(places)))
         unit = F.normalize(layers, dim=3)
         similar = (unit[:, :, :1] * unit[:, :, 1:]).sum(3) / config.tau
         terms = config.alpha * (similar.logsumexp(2) - similar[:, :, :-1].logsumexp(2)).sum(1)
         if config.non_local_size and config.inter != "off":
-            sides = [nodes < self.n_users, nodes >= self.n_users]
+            sides = [slice(users), slice(users, None)]
             terms = terms + torch.cat([self._inter(unit[side], counts[side]) for side in sides])
         return config.lambda1 * counts @ terms
 

@@ -1,0 +1,127 @@
+"""Our methods, the plain baseline, and the floors: the bare products that a step needs."""
+
+import io
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.contender import BATCH, WIDTH, Actions, Task
+from benchmarks.plain import PlainRCL
+from trainables.batch import Batch
+from trainables.data import Interactions, TrainingData
+from trainables.encoders.graph import symmetric_graph
+from trainables.kernels.contrastive import Terms
+from trainables.method import Method
+from trainables.runtime import tuned_for_training
+from trainables.trainer import Stage, Trainer
+
+_TUNED = tuned_for_training()
+
+
+def _pairs(task: Task, rows: np.ndarray) -> Interactions:
+    return Interactions(rows[0].copy(), rows[1].copy(), task.n_users, task.n_items)
+
+
+def _trainer(task: Task, encoder: str, loss: str, settings: dict[str, Any]) -> Trainer:
+    method = Method(encoder, loss, settings | {"encoder.layers": task.layers})
+    return Trainer(method, TrainingData(_pairs(task, task.train)), 0, Stage.FINAL, task.device)
+
+
+def _epoch(trainer: Trainer) -> list[Batch]:
+    return list(trainer.sampler.epoch(np.random.default_rng(0), trainer.device))
+
+
+def _whole_batches(trainer: Trainer) -> Iterator[Batch]:
+    return cycle(_epoch(trainer)[: max(1, trainer.sampler.steps - 1)])
+
+
+def _ours(
+    encoder: str, loss: str, settings: dict[str, Any], task: Task, compiled: bool = False
+) -> Actions:
+    _TUNED.__enter__()  # for as long as the process lasts
+    trainer, test = _trainer(task, encoder, loss, settings), _pairs(task, task.test)
+    batches = _whole_batches(trainer)
+    if compiled:  # on CUDA this mode also records CUDA graphs, and fuses the loss
+        vars(trainer)["objective"] = torch.compile(trainer.objective, mode="reduce-overhead")
+
+    def step() -> None:
+        trainer.model.train()
+        trainer.step(next(batches))
+
+    def save() -> None:
+        torch.save([trainer.modules.state_dict(), trainer.optimiser.state_dict()], io.BytesIO())
+
+    return {
+        "step": step,
+        "evaluate": partial(trainer.score, test),
+        "sample": partial(_epoch, trainer),
+        "save": save,
+    }
+
+
+rcl = partial(_ours, "pLightGCN", "RCL", {"train.sampler": "per_user"})
+rcl_compiled = partial(rcl, compiled=True)
+lightgcn = partial(_ours, "LightGCN", "BPR", {"train.penalty": "batch"})
+ngcf = partial(_ours, "NGCF", "BPR", {"train.penalty": "output"})
+lrgccf = partial(_ours, "LR-GCCF", "BPR", {"train.penalty": "output"})
+
+
+def plain(task: Task) -> Actions:
+    ours = _trainer(task, "pLightGCN", "RCL", {"train.sampler": "per_user"})
+    loss, batches = ours.loss.config, _whole_batches(ours)
+    terms = Terms(loss.tau, loss.gamma, loss.lambda_, loss.positives)
+    model = PlainRCL(ours.data.interactions, ours.model.table, task.layers, terms).to(task.device)
+    optimiser = torch.optim.Adam(
+        model.parameters(), ours.settings.lr, weight_decay=ours.settings.l2
+    )
+    first = next(batches)
+    if not math.isclose(ours.objective(first).item(), model(first).item(), rel_tol=1e-4):
+        raise SystemExit("the two implementations disagree, so their times cannot be compared")
+
+    def step() -> None:
+        optimiser.zero_grad()
+        model(next(batches)).backward()
+        optimiser.step()
+
+    return {"step": step}
+
+
+def _floor(task: Task, *, in_batch: bool = False, maps: int = 0, depths: int = 1) -> Actions:
+    """Two whole sparse products for each layer but the last, which needs the batch's rows alone."""
+    _TUNED.__enter__()
+    graph = symmetric_graph(_pairs(task, task.train)).to(task.device)
+    random = partial(torch.randn, device=task.device)
+    table, weight = random(task.n_users + task.n_items, WIDTH), random(WIDTH, WIDTH)
+    users, items = random(task.n_users, depths * WIDTH), random(task.n_items, depths * WIDTH)
+    batch, block, scores = random(BATCH, WIDTH), random(128, BATCH), random(256, task.n_items)
+
+    def step() -> None:
+        for _ in range(2 * (task.layers - 1)):
+            graph.rows.times(table, is_sorted=True)
+        for _ in range(maps * (task.layers - 1)):
+            _ = table @ weight, table @ weight.T, table.T @ table
+        for rows in batch.split(128) if in_batch else ():
+            _ = torch.mm(rows, batch.T, out=block) @ batch, rows.T @ block
+
+    def evaluate() -> None:
+        for rows in users.split(len(scores)):
+            torch.mm(rows, items.T, out=scores[: len(rows)])
+
+    return {"step": step, "evaluate": evaluate}
+
+
+rcl_floor = partial(_floor, in_batch=True)
+lightgcn_floor = _floor
+
+
+def ngcf_floor(task: Task) -> Actions:
+    return _floor(task, maps=2, depths=task.layers + 1)
+
+
+def lrgccf_floor(task: Task) -> Actions:
+    return _floor(task, depths=task.layers + 1)

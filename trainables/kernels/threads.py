@@ -1,0 +1,33 @@
+"""Shares a compiled kernel's rows among as many threads as torch has."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+def over_rows(work: Callable[[slice], T], rows: int, least: int) -> list[T]:
+    """Each thread gets at least `least` rows. `work` must release the interpreter's lock."""
+    threads = torch.get_num_threads()
+    shares = min(threads, rows // least)
+    if shares < 2:
+        return [work(slice(0, rows))]
+    ends = pairwise(rows * share // shares for share in range(shares + 1))
+    return list(_pool(threads).map(work, (slice(*pair) for pair in ends)))
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, initializer=_start_thread)
+
+
+def _start_thread() -> None:
+    """torch keeps both settings for each thread, once the thread has first asked for its own."""
+    torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
