@@ -56,19 +56,21 @@ def _backward(
     by_table: np.ndarray,
     by_weights: np.ndarray,
 ) -> None:
-    size, width = rows.shape[1], table.shape[1]
     for n in range(len(rows)):
-        m = 0
-        while m < size:
+        gradient, size = gradients[n], rows.shape[1]
+        share = np.float32(0)
+        for m in range(size):
+            row = rows[n, m]
+            share += shares[n, m]
             # Small sets are drawn with replacement, so one row often repeats; do it once.
-            row, first, share = np.uint32(rows[n, m]), m, np.float32(0)
-            while m < size and rows[n, np.uint64(m)] == row:
-                share += shares[n, np.uint64(m)]
-                m += 1
-            dot = np.float32(0)
-            for k in range(width):
-                dot += gradients[n, k] * table[row, k]
-                by_table[row, k] += share * gradients[n, k]
-            slope = (dot - offsets[n]) / totals[n]
-            for repeat in range(np.uint64(first), np.uint64(m)):
-                by_weights[np.uint32(which[n, repeat])] += slope
+            if m == 0 or row != rows[n, m - 1]:
+                source, dot = table[row], np.float32(0)
+                for k in range(len(gradient)):
+                    dot += gradient[k] * source[k]
+                slope = (dot - offsets[n]) / totals[n]
+            by_weights[which[n, m]] += slope
+            if m == size - 1 or row != rows[n, m + 1]:
+                target = by_table[row]
+                for k in range(len(gradient)):
+                    target[k] += share * gradient[k]
+                share = np.float32(0)
