@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from search_spaces.text import Schema, dotted, read_toml
-from trainables.errors import match_name
+from search_spaces.text import Schema, dotted, first_fault, read_toml
+from trainables.errors import InputError, match_name
+from trainables.method import Method
 
 FOLDER = Path(__file__).parent / "spaces"
 _EDGE = 0.05
@@ -76,3 +77,16 @@ def read_space(reference: str) -> Mapping[str, Range]:
     if is_own_space(reference):
         return read_toml(Path(reference).expanduser(), _File).ranges
     return read_toml(FOLDER / f"{match_name('space', reference, space_names())}.toml", _File).ranges
+
+
+def own_ranges(method: Method) -> dict[str, Range]:
+    """Those that the method's classes state for their own settings."""
+    ranges = {}
+    for section, part in method.parts.items():
+        for name, span in part.cls.ranges.items():
+            key = match_name(f"key in {part.name}.ranges:", f"{section}.{name}", method.keys)
+            try:
+                ranges[key.lower()] = Range.model_validate(span)
+            except ValidationError as error:
+                raise InputError(f"{part.name}.ranges: {first_fault(error, name)}") from error
+    return ranges

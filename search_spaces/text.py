@@ -31,11 +31,15 @@ def read_toml(path: Path, schema: type[S]) -> S:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(str(part) for part in first["loc"])
-        message = first["msg"].removeprefix("Value error, ")
-        message = "unknown key" if first["type"] == "extra_forbidden" else message
-        raise InputError(": ".join(filter(None, [str(path), where, message]))) from error
+        raise InputError(f"{path}: {first_fault(error)}") from error
+
+
+def first_fault(error: ValidationError, *within: str) -> str:
+    first = error.errors()[0]
+    where = ".".join(map(str, (*within, *first["loc"])))
+    message = first["msg"].removeprefix("Value error, ")
+    message = "unknown key" if first["type"] == "extra_forbidden" else message
+    return ": ".join(filter(None, [where, message]))
 
 
 def dotted(table: Any) -> Any:

@@ -10,9 +10,11 @@ from search_spaces.study import read_study, study_file, study_names
 from study.console import output, print_table
 from study.datasets import dataset_names, demo, load_dataset
 from study.datasets.catalogue import CATALOGUE, data_folder
+from study.datasets.dataset import Dataset
 from study.datasets.splits import SPLITTERS, dropped_users
 from study.names import dataset_title
 from study.rows import SPLIT_SEED
+from trainables.data import Split
 from trainables.registry import ENCODERS, LOSSES, Part
 from trainables.settings import Settings, TrainSettings
 
@@ -66,20 +68,41 @@ def _print_settings(section: str, config: type[Settings]) -> None:
         print_table(["Key", "Default", "Meaning"], rows)
 
 
+_SPLITS = {
+    "user": "at random for each user, shown for split seed 0",
+    "time": "by one global time",
+    "last": "each user's last two items",
+    "given": "given files",
+}
+
+
 def describe_dataset(reference: str) -> None:
     dataset = load_dataset(reference)
     counts = dataset.statistics()
     counts |= {f"dropped: {why}": count for why, count in dataset.dropped.items()}
-    origin = "split seed 0" if dataset.test is None else "given test split"
-    for task in ["ranking", *(["labelled"] if dataset.negatives else [])]:
-        split = SPLITTERS[task](dataset, 0)
-        train = split.selection.train
-        parts = {
-            "training rows": len(train.interactions) + len(train.negatives or ()),
-            "validation rows": len(split.selection.validation),
-            "test rows": len(split.test),
-            "users with no training positive": dropped_users(dataset, split),
-        }
-        counts |= {f"{task}, {origin}: {name}": count for name, count in parts.items()}
-    rows = ([name, f"{count:,}"] for name, count in counts.items())
-    print_table([dataset_title(dataset.tags), ""], rows, numeric=True)
+    lines = [["files", ", ".join(file.name for file in dataset.files)]] if dataset.files else []
+    lines += [[f"{role} column", name] for role, name in dataset.columns.items()]
+    lines += [[name, f"{count:,}"] for name, count in counts.items()]
+    lines += [["key", dataset.key], ["split", _SPLITS[dataset.split]]]
+    try:
+        for task in ["ranking", *(["labelled"] if dataset.negatives else [])]:
+            parts = _part_sizes(dataset, SPLITTERS[task](dataset, 0))
+            lines += [[f"{task}: {name}", f"{count:,}"] for name, count in parts.items()]
+    finally:  # what was read helps to see why it cannot be split
+        print_table([dataset_title(dataset.tags), ""], lines, numeric=True)
+
+
+def _part_sizes(dataset: Dataset, split: Split) -> dict[str, int]:
+    train, validation = split.selection.train, split.selection.validation
+    sizes = {
+        "training rows": len(train.interactions) + len(train.negatives or ()),
+        "validation rows": len(validation),
+        "test rows": len(split.test),
+        "users with no training positive": dropped_users(dataset, split),
+    }
+    if dataset.validation and dataset.test:
+        sizes["validation rows of new users or items, not scored"] = len(dataset.validation) - len(
+            validation
+        )
+        sizes["test rows of new users or items, not scored"] = len(dataset.test) - len(split.test)
+    return sizes

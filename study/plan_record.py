@@ -17,15 +17,18 @@ def plan_record(plan: Plan) -> dict[str, Any]:
     request, dataset = plan.request, plan.planner.dataset
     study, options = request.study, request.options
     splits = dict.fromkeys(repeat.split for row in plan.rows for repeat in row.repeats)
+    command = f"python -m study.run {request.command}"
     titles = [row.title for row in request.rows]
     references = [find_row(name, titles) for name in (options.against, study.against) if name]
     return {
         "study": request.folder_name,
         "title": study.title or request.name,
         "source": study.source,
-        "command": f"python -m study.run {request.command} {options.flags(dataset.name)}",
+        "command": f"{command} {options.flags(dataset.location or dataset.name)}",
         **dataset.tags,
         "statistics": dataset.statistics(),
+        "data_key": dataset.key,
+        "split": dataset.split,
         "has_settings": has_settings(dataset.name),
         "protocol": options.protocol,
         "set": dict(options.settings),
@@ -40,7 +43,7 @@ def plan_record(plan: Plan) -> dict[str, Any]:
         "against": next(filter(None, references), None),
         "unpaired_level": study.unpaired_level,
         "paper_datasets": study.paper_datasets,
-        "command_for_others": f"python -m study.run {request.command} {options.flags('DATASET')}",
+        "command_for_others": f"{command} {options.flags('DATASET')}",
         "rows": [_row_record(plan, row) for row in plan.rows],
     }
 

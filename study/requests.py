@@ -11,7 +11,7 @@ from search_spaces.study import MethodEntry, Study, read_study, study_file
 from study.options import Options
 from study.plan import Request
 from study.results import RESERVED_NAMES
-from study.rows import SPLIT_SEED, keys_of, rows_of
+from study.rows import SPLIT_SEED, keys_of, ranges_for, rows_of
 from trainables.encoders import TrainableModel
 from trainables.errors import InputError, match_name
 from trainables.registry import find_encoder, find_loss
@@ -36,15 +36,19 @@ def requests_for(
     return _with_space(requests, options) if options.trials else requests
 
 
+def request_for_methods(name: str, methods: Sequence[str], options: Options) -> list[Request]:
+    study = Study(title="Methods", methods=[MethodEntry(method=method) for method in methods])
+    requests = [Request(name, f"{name}.toml", study, rows_of(study, options), options)]
+    return _with_space(requests, options) if options.trials else requests
+
+
 def _with_space(requests: list[Request], options: Options) -> list[Request]:
     reference = options.space or "default"
     space, rows = read_space(reference), [row for request in requests for row in request.rows]
     if is_own_space(reference):  # a built-in space is for every method, so it may name more
         for key in space:
             match_name(f"key in {reference}:", key, keys_of(rows))
-    if not any(
-        row.open_part(dict.fromkeys(space.keys() - options.settings.keys())) for row in rows
-    ):
+    if not any(ranges_for(row, row.method, space, options) for row in rows):
         raise InputError("there is nothing to search: no method has an open key of the space")
     return [replace(request, space=space) for request in requests]
 

@@ -18,6 +18,8 @@ RESERVED_NAMES = (
     "cells",
     "plugins",
     "published",
+    "recommendations",
+    "refits",
     "report.html",
     "searches",
     "selections",

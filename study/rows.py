@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from search_spaces.space import Range
+from search_spaces.space import Range, own_ranges
 from search_spaces.stored import Block, stored_blocks
 from search_spaces.study import Claim, MethodEntry, Study, parse_method
 from study.names import find_row
@@ -139,6 +139,8 @@ def ranges_for(
     row: Row, method: Method, space: Mapping[str, Range], options: Options
 ) -> dict[str, Range]:
     """`--set` wins over a search, so what it sets is not searched."""
+    if options.trials and not options.space:
+        space = {**space, **own_ranges(method)}
     ranges = row.open_part({key: space[key] for key in space if key not in options.settings})
     if NEGATIVE_ROWS in ranges:
         raise InputError(f"{NEGATIVE_ROWS} is one setting for a whole table; it cannot be searched")

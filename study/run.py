@@ -10,7 +10,7 @@ from typer import Argument, Option
 from study.console import messages
 from study.execution.cluster import in_job
 from study.names import without_password
-from trainables.errors import Fault, InputError
+from trainables.errors import Diverged, Fault, InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -179,6 +179,49 @@ def import_(
 
 
 @app.command()
+def recommend(
+    datasets: Annotated[
+        str | None, Option(metavar="NAME_OR_PATH", help="The data that the study ran on.")
+    ] = None,
+    method: Annotated[
+        str | None, Option(metavar="ROW", help="A finished row.", show_default="best on validation")
+    ] = None,
+    users: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of users.", show_default="all in the log")
+    ] = None,
+    top: Annotated[int, Option(metavar="K", help="Items for each user.")] = 20,
+    embeddings: Annotated[bool, Option("--embeddings", help="Write vectors, not lists.")] = False,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="CSV or Parquet.", show_default="DIR/recommendations/NAME.csv"),
+    ] = None,
+    results: ResultsOption = Path("results"),
+) -> None:
+    """Refit a finished method on all rows, and write top-k lists or embeddings."""
+    from study.recommend.command import write_recommendations
+    from study.results import Results
+
+    write_recommendations(
+        Results.existing(results), datasets, method, users, top, embeddings, output
+    )
+
+
+@app.command()
+def check(name: Annotated[str, Argument(metavar="FILE.py:Class")]) -> None:
+    """Run the contract tests on your own encoder or loss."""
+    from search_spaces.space import own_ranges
+    from study.console import output
+    from trainables.contract import method_for, outcomes
+
+    own_ranges(method_for(name))
+    faults = []
+    for what, fault in outcomes(name):
+        output.print(f"FAILED  {what}: {fault}" if fault else f"passed  {what}")
+        faults.append(fault)
+    raise typer.Exit(int(any(faults)))
+
+
+@app.command()
 def submit(
     words: Annotated[list[str], Argument(metavar="-- ARGS", help="The command to run there.")],
     address: Annotated[str, Option(metavar="URL", help="The Jobs API, as in http://HEAD:8265.")],
@@ -215,7 +258,7 @@ def main(arguments: list[str] | None = None) -> int:
         status = (
             command.main(_with_command(words), "python -m study.run", standalone_mode=False) or 0
         )
-    except (Fault, OSError) as error:
+    except (Diverged, Fault, OSError) as error:
         return _fail(str(error), 1)
     except InputError as error:
         return _fail(str(error), 2)

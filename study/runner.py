@@ -6,6 +6,7 @@ from pathlib import Path
 
 from study.console import messages, print_table
 from study.datasets import dataset_names, load_dataset
+from study.datasets.dataset import Dataset
 from study.execution.executor import Executor
 from study.execution.queue import CellQueue
 from study.options import Resources
@@ -19,11 +20,13 @@ from trainables.data import Split
 from trainables.errors import InputError
 
 
-def plan_all(requests: Sequence[Request], results: Results) -> list[Plan]:
+def plan_all(
+    requests: Sequence[Request], results: Results, loaded: Sequence[Dataset] = ()
+) -> list[Plan]:
     """Everything that can be wrong with a command is found here, before anything is written."""
     rows = [row for request in requests for row in request.rows]
     skipped = check_options(rows, requests[0].options, requests[0].space)
-    planners: dict[str, Planner] = {}
+    planners = {dataset.name: Planner(dataset, results.root) for dataset in loaded}
     plans = []
     for request in requests:
         names = []
@@ -40,6 +43,9 @@ def plan_all(requests: Sequence[Request], results: Results) -> list[Plan]:
     for block in (block for request in requests for block in request.study.settings):
         if block.datasets and known.isdisjoint(map(str.lower, block.datasets)):
             skipped.append(f"the settings for {', '.join(block.datasets)} fit no known dataset")
+    for dataset in (planner.dataset for planner in planners.values()):
+        if dropped := [f"{count:,} {why}" for why, count in dataset.dropped.items() if count]:
+            skipped.append(f"{dataset.name}: dropped {', '.join(dropped)}")
     for message in skipped:
         messages.print(message)
     return plans

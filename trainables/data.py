@@ -167,6 +167,8 @@ class Split:
 
     selection: SelectionData
     test: HeldOut
+    later: Interactions | None = None
+    """The validation period's pairs, with those of new users and items, which cannot be scored."""
 
     @property
     def all_training(self) -> TrainingData:
@@ -174,9 +176,10 @@ class Split:
         train, validation, test = self.selection.train, self.selection.validation, self.test
         if isinstance(validation, LabelledRows) or isinstance(test, LabelledRows):
             return train
-        pairs = train.interactions.union(validation)
-        return TrainingData(pairs.resized(test.n_users, test.n_items), train.graph)
+        pairs = train.interactions.resized(test.n_users, test.n_items)
+        return TrainingData(pairs.union(self.later or validation), train.graph)
 
     @property
     def fingerprint(self) -> str:
-        return _digest(self.selection.fingerprint, self.test.fingerprint)
+        later = [self.later.fingerprint] if self.later else []
+        return _digest(self.selection.fingerprint, self.test.fingerprint, *later)

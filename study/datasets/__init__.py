@@ -1,11 +1,14 @@
 """From a name or a path to a dataset."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from study.datasets import demo
 from study.datasets.catalogue import CATALOGUE, data_folder, fetch
 from study.datasets.dataset import Dataset
-from study.datasets.readers import read_folder
+from study.datasets.description import describe
+from study.datasets.logs import read_log
+from study.datasets.readers import FILES, is_numbered, read_folder
 from trainables.errors import InputError, match_name
 
 
@@ -21,17 +24,38 @@ def load_dataset(reference: str) -> Dataset:
     if reference.lower() in CATALOGUE:
         return read_folder(fetch(reference.lower()), reference.lower())
     path = Path(reference).expanduser()
-    if not path.exists() and path.name == reference:
+    if (
+        not path.exists()
+        and path.name == reference
+        and (not path.suffix or (data_folder() / path).exists())
+    ):
         path = data_folder() / match_name("dataset", reference, dataset_names())
-    if not path.is_dir():
-        problem = "is not a folder" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}; expected a folder with train.txt and test.txt")
-    return read_folder(path, _name_of(path))
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.name in FILES[:3]:
+        path = path.parent
+    if path.is_dir() and is_numbered(path) and not (path / "dataset.toml").exists():
+        dataset = read_folder(path, _name_of(path))
+    else:
+        given = describe(path)
+        assert given.log
+        dataset = read_log(given.log, given, _name_of(path))
+    return (
+        dataset
+        if dataset.name in CATALOGUE
+        else replace(dataset, location=f"./{path.resolve().name}")
+    )
 
 
-def _name_of(folder: Path) -> str:
+def own_name(name: str) -> str:
     """A built-in name brings settings and a paper's figures, so only the real data may bear it."""
-    name = folder.resolve().name
-    if name.lower() in CATALOGUE and CATALOGUE[name.lower()].matches(folder):
-        return name.lower()
     return f"{name}-own" if name.lower() in (demo.NAME, *CATALOGUE) else name
+
+
+def _name_of(path: Path) -> str:
+    if path.is_file():
+        stem = Path(path.name.removesuffix(".gz")).stem
+        return own_name(path.absolute().parent.name if path.name == "dataset.toml" else stem)
+    name = path.resolve().name
+    is_real = name.lower() in CATALOGUE and CATALOGUE[name.lower()].matches(path)
+    return name.lower() if is_real and not (path / "dataset.toml").exists() else own_name(name)

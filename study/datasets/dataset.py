@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from trainables.data import Interactions, KnowledgeGraph
+from trainables.files import content_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,28 @@ class Dataset:
     graph: KnowledgeGraph | None = None
     dropped: Mapping[str, int] = field(default_factory=dict)
     synthetic: bool = False
+    validation: Interactions | None = None
+    """Those of `positives` that choose the epoch, if they are not drawn at random."""
+    split: str = "user"
+    """How the parts come about: `user`, `time`, `last` or `given`."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[Path] = ()
+    location: str = ""
+    """What `--datasets` calls it from its own folder, if that is not its name."""
+    dropped_user_ids: Sequence[str] = ()
+    """Numbered after `user_ids`."""
+    dropped_pairs: Interactions | None = None
+    """In the log, though no model trains on them, and so not to be recommended."""
+
+    @property
+    def everything(self) -> Interactions:
+        pairs = self.positives.resized(len(self.user_ids), len(self.item_ids))
+        return pairs.union(self.test) if self.test else pairs
+
+    @cached_property
+    def key(self) -> str:
+        parts = self.positives, self.validation, self.test, self.negatives, self.graph
+        return content_key([part.fingerprint if part else None for part in parts])
 
     @property
     def tags(self) -> dict[str, Any]:

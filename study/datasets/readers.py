@@ -1,7 +1,7 @@
 """The two numbered layouts of the literature: LightGCN's and RippleNet's."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,17 @@ from study.datasets.dataset import Dataset
 from trainables.data import Ids, Interactions, KnowledgeGraph
 from trainables.errors import InputError
 
+FILES = ("ratings_final.npy", "ratings_final.txt", "train.txt", "test.txt", "kg_final.txt")
+
+
+def is_numbered(folder: Path) -> bool:
+    return any((folder / file).exists() for file in FILES[:3])
+
 
 def read_folder(folder: Path, name: str) -> Dataset:
-    for ratings in (folder / "ratings_final.npy", folder / "ratings_final.txt"):
-        if ratings.exists():
-            return _read_labelled(ratings, name)
-    return _read_lists(folder, name)
+    ratings = [folder / file for file in FILES[:2] if (folder / file).exists()]
+    dataset = _read_labelled(ratings[0], name) if ratings else _read_lists(folder, name)
+    return replace(dataset, files=[folder / file for file in FILES if (folder / file).exists()])
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,9 @@ def _read_lists(folder: Path, name: str) -> Dataset:
         "repeated test pairs": len(users[1]) - len(listed),
         "test pairs that are also training pairs": int(seen.sum()),
     }
-    return Dataset(name, train, user_ids, item_ids, test=listed.where(~seen), dropped=dropped)
+    return Dataset(
+        name, train, user_ids, item_ids, test=listed.where(~seen), dropped=dropped, split="given"
+    )
 
 
 def _labelled_rows(path: Path) -> np.ndarray:

@@ -17,14 +17,39 @@ def default_split_seed(dataset: Dataset, repeat: int) -> int:
 def split_for_ranking(dataset: Dataset, seed: int) -> Split:
     rng = np.random.RandomState(seed)  # a stream that NumPy keeps fixed across releases
     known, test = dataset.positives, dataset.test
+    if test is not None and dataset.validation is not None:
+        return _fixed_split(dataset, dataset.validation, test)
     if test is None:
         known, test = _hold_out(known, TEST_SHARE, rng)
     train, validation = _hold_out(known, VALIDATION_SHARE, rng)
+    if len(test) == 0:
+        raise InputError(f"{dataset.name} is too small: it leaves no pair to test")
     if len(validation) == 0:
         raise InputError(
             f"{dataset.name} is too small: no user has the two training items that validation needs"
         )
     return Split(SelectionData(TrainingData(train, dataset.graph), validation), test)
+
+
+def _fixed_split(dataset: Dataset, later: Interactions, test: Interactions) -> Split:
+    """A model is scored only on the users and items that it had met by then."""
+    known = dataset.positives
+    train = known.where(~later.contains(known.users, known.items))
+    train = train.resized(int(train.users.max(initial=0)) + 1, int(train.items.max(initial=0)) + 1)
+    validation = _within(later, train)
+    test = test if dataset.split == "given" else _within(test, known)
+    if not (train and validation and test):
+        remedy = "" if dataset.split == "given" else '; give split = "user" in a dataset TOML'
+        part = "test" if validation else "validation"
+        raise InputError(
+            f"{dataset.name} has no {part} pair of a user and an item that came before{remedy}"
+        )
+    return Split(SelectionData(TrainingData(train, dataset.graph), validation), test, later)
+
+
+def _within(pairs: Interactions, known: Interactions) -> Interactions:
+    inside = (pairs.users < known.n_users) & (pairs.items < known.n_items)
+    return pairs.where(inside).resized(known.n_users, known.n_items)
 
 
 def split_labelled(dataset: Dataset, seed: int) -> Split:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from study.console import output, print_table
 from study.report.table import Block, Table
+from study.spreadsheet import as_text
 
 _TERMINAL_STYLES = {
     kind: partial(Text, style=style)
@@ -118,11 +119,6 @@ def _latex_block(title: str, block: Block) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _spreadsheet_text(value: Any) -> Any:
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
-
-
 def csv(frame: pd.DataFrame) -> bytes:
-    safe = [[_spreadsheet_text(value) for value in row] for row in frame.to_numpy(object)]
+    safe = [[as_text(value) for value in row] for row in frame.to_numpy(object)]
     return pd.DataFrame(safe, columns=frame.columns, dtype=object).to_csv(index=False).encode()

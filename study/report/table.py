@@ -14,6 +14,10 @@ GAP, CAPPED, GUESSED = "—", "†", "‡"
 PAIRED, UNPAIRED = "*", "°"
 
 Emphasis = Literal["best", "second"]
+_SPLITS = {
+    "time": "Split by one global time. Users and items that are new in a period are not scored.",
+    "last": "Each user's last item is the test. Items that nobody had before are not scored.",
+}
 _PROTOCOLS = {
     "validation": "Test scores, with the epoch chosen on validation data.",
     "validation-only": "Scores on validation data, at the best epoch. No test data was scored.",
@@ -150,6 +154,7 @@ def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
         dropped = ", ".join(map(str, plan["dropped_users"]))
         notes.append("F1's threshold is chosen with the epoch; F1 at 0.5 is the papers' rule.")
         notes.append(f"Users dropped for having no training positive, by split: {dropped}.")
+    notes += [_SPLITS[plan["split"]]] if plan["split"] in _SPLITS else []
     if plan["synthetic"]:
         notes.append("The data is synthetic: these scores say nothing about real users.")
     if any(scores.row["paper"] for scores in rows):

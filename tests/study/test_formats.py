@@ -24,6 +24,7 @@ def record_of(rows, name="data", swept=None, **changes):
     plan = {
         **dict.fromkeys(["title", "source", "dataset", "command", "command_for_others"], name),
         "synthetic": False,
+        "split": "user",
         "statistics": {"users": 2, "items": 5, "interactions": 4},
         "has_settings": True,
         "protocol": "validation",

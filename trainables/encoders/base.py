@@ -1,7 +1,7 @@
 """The kinds of model. Each adds to the one before: scores, training, vectors, a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -29,6 +29,8 @@ class Model(nn.Module, ABC):
 
     revision: ClassVar[int] = 1
     """Raised whenever a change moves a built-in model's numbers, so that its cells retrain."""
+    ranges: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Where to search its settings, as in `{"margin": {"low": 0.1, "high": 2, "log": True}}`."""
     needs_graph: ClassVar[bool] = False
     seeded: ClassVar[bool] = True
     """If not, the repeats on one split share a cell. Worth saying where preparing is slow."""

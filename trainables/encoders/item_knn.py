@@ -19,7 +19,7 @@ class ItemKNN(Model):
         nearest: PositiveInt = 150
         """How many other items each candidate keeps."""
         averaged: bool = True
-        """Scale each candidate's weights to sum to 1. On very sparse data that favours rare items."""
+        """Scale each candidate's weights to sum to 1, which on sparse data favours rare items."""
 
         def inert(self) -> set[str]:
             return {"averaged"} if self.averaged else set()

@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
@@ -16,6 +17,8 @@ class Loss(nn.Module, ABC):
 
     revision: ClassVar[int] = 1
     """Raised whenever a change moves a built-in loss's numbers, so that its cells retrain."""
+    ranges: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Where to search its settings, as in `{"margin": {"low": 0.1, "high": 2, "log": True}}`."""
     needs_vectors: ClassVar[bool] = True
     """If so, `output` is a `BatchVectors`; if not, it may be no more than `Scored`."""
     batch_kind: ClassVar[Literal["pairs", "labelled", "users"]] = "pairs"

@@ -1,0 +1,147 @@
+"""The command line's work, for a notebook. Bad input raises `InputError`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pydantic import ValidationError
+
+from search_spaces.text import first_fault
+from study import runner
+from study.datasets import load_dataset, own_name
+from study.datasets.dataset import Dataset
+from study.datasets.description import Description
+from study.datasets.logs import read_log
+from study.execution.inline import inline_device
+from study.options import Options, Resources, parse_protocol
+from study.recommend import tables
+from study.recommend.choice import choose
+from study.requests import request_for_methods, requests_for
+from study.results import Results
+from trainables.cell import run_cell
+from trainables.errors import InputError, match_name
+
+__all__ = ["InputError", "embeddings", "load", "recommend", "run", "scores", "train"]
+
+Data = Dataset | str | Path
+
+
+def load(source: pd.DataFrame | str | Path, name: str = "data", **description: Any) -> Dataset:
+    """A DataFrame, with any keys of a dataset TOML, or whatever `--datasets` takes."""
+    if not isinstance(source, pd.DataFrame) and not description:
+        return load_dataset(str(source))
+    if not name or Path(name).name != name:
+        raise InputError(f"the name {name!r} cannot name a file")
+    log = source if isinstance(source, pd.DataFrame) else Path(source)
+    try:
+        given = Description.model_validate(description)
+    except ValidationError as error:
+        raise InputError(first_fault(error)) from error
+    return read_log(log, given, own_name(name))
+
+
+def _loaded(data: Data) -> Dataset:
+    return data if isinstance(data, Dataset) else load(data)
+
+
+def _options(
+    dataset: Dataset, settings: Mapping[str, Any] | None, validation_only: bool, **more: Any
+) -> Options:
+    values = {key.lower(): value for key, value in (settings or {}).items()}
+    protocol = parse_protocol("validation", validation_only)
+    return Options([dataset.name], settings=values, protocol=protocol, **more)
+
+
+def train(
+    method: str,
+    data: Data,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    validation_only: bool = False,
+    results: str | Path = "results",
+) -> dict[str, Any]:
+    """A study's first cell of one method, in this process. Returns its `result.json`."""
+    dataset, folder = _loaded(data), Results.at(results)
+    requests = request_for_methods(
+        "methods", [method], _options(dataset, settings, validation_only, seeds=1)
+    )
+    (plan,) = runner.plan_all(requests, folder, [dataset])
+    (repeat,) = plan.wanted()
+    assert repeat.cell
+    return run_cell(repeat.cell, repeat.split, folder.root, inline_device(Resources()))
+
+
+def run(
+    study: str | Path | Sequence[str],
+    data: Data,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    seeds: int = 3,
+    tune: int = 0,
+    validation_only: bool = False,
+    inline: bool = False,
+    results: str | Path = "results",
+) -> pd.DataFrame:
+    """A study's name, its TOML file, or a list of methods. Returns `scores` of what it ran."""
+    dataset, folder = _loaded(data), Results.at(results)
+    options = _options(dataset, settings, validation_only, seeds=seeds, trials=tune)
+    if isinstance(study, str | Path):
+        requests = requests_for(str(study), [], [], options)
+    else:
+        requests = request_for_methods("methods", study, options)
+    plans = runner.plan_all(requests, folder, [dataset])
+    if failed := runner.run(plans, folder, Resources(inline=inline)):
+        raise RuntimeError(
+            f"{failed} cells failed, as the table's notes say; `scores` has the others"
+        )
+    found = scores(*(request.folder_name for request in requests), results=results)
+    return found[found.dataset == dataset.name].reset_index(drop=True)
+
+
+def scores(*studies: str, results: str | Path = "results") -> pd.DataFrame:
+    """The lines of `runs.csv`, with the study's name; by default for every study."""
+    from study.report.frames import runs_frame
+    from study.tracking.mirror import mirror_all, opened
+    from study.tracking.studies import read_study
+
+    with opened(Results.existing(results), None) as store:
+        mirror_all(store)
+        known = sorted(store.runs["study"])
+        names = [match_name("study", name, known) for name in studies] or known
+        frames = [runs_frame(read_study(store, name)).assign(study=name) for name in names]
+    if not frames:
+        raise InputError(f"{results} holds no study; run one first")
+    return pd.concat(frames, ignore_index=True).infer_objects()
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas()
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
+
+
+def recommend(
+    data: Data,
+    method: str | None = None,
+    *,
+    users: Iterable[str | int] | None = None,
+    top: int = 20,
+    results: str | Path = "results",
+) -> pd.DataFrame:
+    """Columns user, rank, item and source, from the best method that a study has finished."""
+    dataset, folder = _loaded(data), Results.existing(results)
+    wanted = None if users is None else [users] if isinstance(users, str) else list(map(str, users))
+    tables.check_size(dataset, wanted, top)
+    model = tables.refit(choose(folder, dataset, method), dataset, folder.root)
+    return _frame(tables.lists(model, dataset, wanted, top))
+
+
+def embeddings(
+    data: Data, method: str | None = None, *, results: str | Path = "results"
+) -> pd.DataFrame:
+    """Columns kind, id, v0, v1 and so on."""
+    dataset, folder = _loaded(data), Results.existing(results)
+    choice = choose(folder, dataset, method)
+    tables.check_has_vectors(choice)
+    return _frame(tables.embeddings(tables.refit(choice, dataset, folder.root), dataset))

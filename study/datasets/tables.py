@@ -1,0 +1,208 @@
+"""The wanted columns of a text file, a Parquet file or a DataFrame. Arrow does the parsing."""
+
+import csv
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from study.datasets.columns import Wanted
+from study.datasets.layout import LINES_TO_HEADER, Layout, find_layout, find_places
+from trainables.errors import InputError
+
+MOST_ROWS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    columns: dict[str, pa.ChunkedArray]
+    """By role. Text is trimmed, and empty text is null."""
+    names: Mapping[str, str]
+    place_of: Callable[[str, str], str]
+    """From a role and a value to where it first stands, for a message."""
+    separator: str = ""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def ids(self, role: str) -> pa.ChunkedArray:
+        column = self.columns[role]
+        try:
+            if pa.types.is_floating(column.type):  # whole numbers with gaps, as pandas keeps them
+                column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
+            return column.cast(pa.large_string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f"{self.source}: the {role} column {self.names[role]!r} holds {column.type} "
+                "values; ids must be text or whole numbers"
+            ) from error
+
+
+def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
+    if isinstance(source, pd.DataFrame):
+        return _read_frame(source, wanted)
+    with _plain_errors(source):
+        if source.suffix.lower() in (".parquet", ".pq"):
+            return _read_parquet(source, wanted)
+        return _read_text(source, wanted)
+
+
+@contextmanager
+def _plain_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeDecodeError, csv.Error, pa.ArrowException) as error:
+        if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
+            raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
+        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error
+        raise InputError(f"cannot read {path}: {cause}") from error
+
+
+def _check_size(rows: int, source: object) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"{source} has more than {MOST_ROWS:,} rows, which is the limit")
+
+
+def _tidy(column: pa.ChunkedArray, trim: bool) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    column = pc.utf8_trim_whitespace(column) if trim else column
+    return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def _typed_table(source: str, columns: dict[str, pa.ChunkedArray], names: dict[str, str]) -> Table:
+    def place_of(role: str, value: str) -> str:
+        text = pc.utf8_trim_whitespace(columns[role].cast(pa.string()))
+        return f"{source}, row {pc.index(text, value).as_py() + 1}"
+
+    return Table(
+        source, {role: _tidy(each, trim=False) for role, each in columns.items()}, names, place_of
+    )
+
+
+def _read_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
+    source, header = "the DataFrame", list(map(str, frame.columns))
+    _check_size(len(frame), source)
+    places, columns = wanted.places(header, source), {}
+    for role, place in places.items():
+        column = frame.iloc[:, place]
+        column = column.astype("string") if column.dtype == object else column
+        columns[role] = pa.chunked_array(
+            pa.Table.from_pandas(column.to_frame("x"), preserve_index=False)["x"]
+        )
+    return _typed_table(source, columns, {role: header[n] for role, n in places.items()})
+
+
+def _read_parquet(path: Path, wanted: Wanted) -> Table:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        _check_size(file.metadata.num_rows, path)
+        header = file.schema_arrow.names
+        names = {role: header[n] for role, n in wanted.places(header, str(path)).items()}
+        table = file.read(list(set(names.values())))
+    return _typed_table(str(path), {role: table[name] for role, name in names.items()}, names)
+
+
+def _check_lines(path: Path) -> None:
+    """Counting is many times quicker than parsing, and takes no memory."""
+    lines = 0
+    with pa.input_stream(str(path)) as file:
+        while block := file.read(1 << 24):
+            lines += block.count(b"\n") or block.count(b"\r")
+            _check_size(lines - LINES_TO_HEADER, path)
+
+
+def _read_text(path: Path, wanted: Wanted) -> Table:
+    layout = find_layout(path, wanted)
+    text, (places, header) = layout.text, find_places(layout, wanted)
+    _check_lines(path)
+    named = (len(header) - 1) * text.stride + 1
+    width = len(layout.first_row) if layout.fits else named
+    places = {role: n * text.stride for role, n in places.items() if n * text.stride < width}
+    # The last column shows a quote that is never closed, and one past the header a shifted row.
+    kept = {*places.values(), *range(min(named, width - 1), width)}
+    table = _parse(
+        layout, width, {str(n): pa.string() if n in places.values() else pa.binary() for n in kept}
+    )
+    for extra in range(named, width):
+        if pc.any(pc.match_substring_regex(table[str(extra)], r"\S")).as_py():
+            place = text.place(lambda row: any(map(str.strip, row[named:])), layout.header_line)
+            raise InputError(f"{place}: it has more values than the header has columns")
+    if len(table) and text.quoted:
+        _check_last_quote(layout, table[str(width - 1)][-1].as_buffer().to_pybytes())
+
+    def place_of(role: str, value: str) -> str:
+        def found(row: list[str]) -> bool:
+            return len(row) == width and row[places[role]].strip() == value
+
+        return text.place(found, layout.header_line)
+
+    columns = {role: _tidy(table[str(n)], trim=True) for role, n in places.items()}
+    names = {role: header[n // text.stride] for role, n in places.items()}
+    return _without_blanks(Table(str(path), columns, names, place_of, text.separator), wanted)
+
+
+def _parse(layout: Layout, width: int, types: dict[str, pa.DataType]) -> pa.Table:
+    text, wrong = layout.text, []
+
+    def on_other_width(row: Any) -> str:
+        if row.text.strip(text.separator + " \t"):
+            wrong.append(row)
+        return "error" if wrong else "skip"
+
+    try:
+        return pyarrow.csv.read_csv(
+            str(text.path),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=1 << 24,
+                skip_rows=layout.header_line,
+                column_names=list(map(str, range(width))),
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=text.separator[0],
+                quote_char='"' if text.quoted else False,
+                newlines_in_values=True,
+                invalid_row_handler=on_other_width,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
+        )
+    except pa.ArrowInvalid as error:
+        if not wrong:
+            raise
+        raise InputError(
+            f"{text.place(lambda row: len(row) != width, layout.header_line)}: expected "
+            f"{(width - 1) // text.stride + 1} values separated by {text.separator!r}, "
+            f"found {wrong[0].text[:60]!r}"
+        ) from error
+
+
+def _check_last_quote(layout: Layout, last_value: bytes) -> None:
+    """Arrow lets a quote that is never closed take in the rest of the file."""
+    first, *later = last_value.decode(errors="replace").splitlines() or [""]
+    separators = [line.count(layout.text.separator) for line in later if line]
+    if separators and min(separators) >= len(layout.first_row) - 1:
+        raise InputError(f"{layout.text.path}: the quote before {first[:40]!r} is never closed")
+
+
+def _without_blanks(table: Table, wanted: Wanted) -> Table:
+    """Empty rows go, and so does a header that stands again where two files were joined."""
+    blank = header = pa.scalar(True)
+    for role, column in table.columns.items():
+        blank = pc.and_(blank, column.is_null())
+        if role in wanted.needed:
+            name = table.names[role]
+            header = pc.and_(header, pc.is_in(column, pa.array([name, "\ufeff" + name])))
+    keep = pc.invert(pc.or_(blank, header))
+    return replace(
+        table, columns={role: column.filter(keep) for role, column in table.columns.items()}
+    )

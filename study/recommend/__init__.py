@@ -1,0 +1,1 @@
+"""Takes a finished method, refits it on all rows, and writes lists or vectors."""

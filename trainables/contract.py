@@ -1,0 +1,173 @@
+"""What the harness relies on in an encoder or a loss. Built-in parts pass the same checks."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from trainables.batch import Batch
+from trainables.data import Interactions, KnowledgeGraph, TrainingData
+from trainables.encoders import TrainableModel, VectorModel
+from trainables.losses import Loss
+from trainables.method import Method
+from trainables.plugins import describe_error, is_plugin, load
+from trainables.registry import LOSSES, find_encoder
+from trainables.selection import CPU
+from trainables.trainer import Stage, Trainer
+
+_USERS, _ITEMS = 12, 16
+
+
+class _Broken(Exception):
+    pass
+
+
+def _expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise _Broken(otherwise)
+
+
+def method_for(name: str) -> Method:
+    """The part, beside the simplest one that completes it."""
+    is_loss = issubclass(load(name)[0], Loss) if is_plugin(name) else name.upper() in LOSSES
+    if is_loss:
+        return Method("MF", name, {"train.batch_size": 16})
+    trains = issubclass(find_encoder(name).cls, TrainableModel)
+    return Method(name, "BPR", {"train.batch_size": 16}) if trains else Method(name)
+
+
+def _trainer(method: Method, checkpoint: Path | None = None) -> Trainer:
+    """The last user and the last item have no interaction, and that item has no triple."""
+    rng = np.random.default_rng(0)
+    pairs = Interactions.from_pairs(
+        *rng.integers([_USERS - 1, _ITEMS - 1], size=(50, 2)).T, _USERS, _ITEMS
+    )
+    items = np.tile(np.arange(_ITEMS - 1), 2)
+    triples = np.column_stack([items, np.arange(len(items)) % 2, _ITEMS + items % 4])
+    data = TrainingData(pairs, KnowledgeGraph(triples, _ITEMS + 4, 2))
+    return Trainer(method, data, 0, Stage.SELECT, CPU, checkpoint)
+
+
+def _trained(method: Method, epochs: int = 1, checkpoint: Path | None = None) -> Trainer:
+    trainer = _trainer(method, checkpoint)
+    trainer.train(epochs if trainer.trains else 0, lambda history: None)
+    return trainer
+
+
+@torch.no_grad()
+def _scores(trainer: Trainer, users: torch.Tensor | None = None) -> torch.Tensor:
+    return trainer.model.eval().scorer()(torch.arange(_USERS) if users is None else users)
+
+
+def _close(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first.shape == second.shape and torch.allclose(first, second, rtol=1e-3, atol=1e-5)
+
+
+def _first_batch(trainer: Trainer) -> Batch:
+    trainer.model.start_epoch()
+    return next(trainer.sampler.epoch(np.random.default_rng(0), CPU))
+
+
+def every_user_has_a_finite_score_for_every_item(method: Method) -> None:
+    scores = _scores(_trained(method))
+    _expect(
+        scores.shape == (_USERS, _ITEMS),
+        f"{_USERS} users and {_ITEMS} items gave {tuple(scores.shape)}",
+    )
+    _expect(
+        scores.isfinite().all(), "a score is not finite; mind users and items with no interaction"
+    )
+
+
+def a_score_does_not_depend_on_what_else_is_asked(method: Method) -> None:
+    trainer, users, items = _trained(method), torch.tensor([5, 0, 5]), torch.tensor([2, 9, 2])
+    scores = _scores(trainer).clone()
+    _scores(trainer).fill_(0)  # as ranking does to mask them
+    _expect(
+        _close(_scores(trainer), scores),
+        "scoring twice differs; is there dropout, or a kept tensor?",
+    )
+    _expect(_close(_scores(trainer, users), scores[users]), "a few users score otherwise than all")
+    with torch.no_grad():
+        model = trainer.model
+        _expect(
+            _close(model.score_rows(users, items), scores[users, items]),
+            "pairs score otherwise than lists",
+        )
+        if isinstance(model, VectorModel):
+            some, every = (
+                model.embed(users, items),
+                model.embed(torch.arange(_USERS), torch.arange(_ITEMS)),
+            )
+            alike = _close(some.users, every.users[users]) and _close(
+                some.items, every.items[items]
+            )
+            _expect(alike, "embed must return one row for each id given, repeats included")
+
+
+def a_seed_gives_the_same_numbers_also_after_a_resume(method: Method) -> None:
+    scores = _scores(_trained(method, 2))
+    _expect(
+        torch.equal(_scores(_trained(method, 2)), scores),
+        "two runs differ; draw from torch's or NumPy's global generator",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        _trained(method, 1, Path(folder, "checkpoint.pt"))
+        resumed = _scores(_trained(method, 2, Path(folder, "checkpoint.pt")))
+    _expect(
+        torch.equal(resumed, scores),
+        "a resumed run differs; keep what changes in parameters or buffers",
+    )
+
+
+def the_loss_is_one_finite_number_even_for_one_row(method: Method) -> None:
+    for size in (16, 1):
+        trainer = _trainer(method.with_settings({"train.batch_size": size}))
+        loss = trainer.objective(_first_batch(trainer))
+        _expect(loss.ndim == 0, f"the loss has the shape {tuple(loss.shape)}; take its mean")
+        _expect(loss.requires_grad, "the loss does not depend on any parameter")
+        loss.backward()
+        gradients = [p.grad.to_dense() for p in trainer.modules.parameters() if p.grad is not None]
+        finite = loss.isfinite() and all(gradient.isfinite().all() for gradient in gradients)
+        _expect(finite, f"with a batch of {size}, the loss or its gradient is not finite")
+
+
+def steps_move_the_scores_and_lower_the_loss(method: Method) -> None:
+    trainer = _trainer(method.with_settings({"train.lr": 0.01, "train.l2": 0}))
+    batch, scores = _first_batch(trainer), _scores(trainer).clone()
+    trainer.modules.train()
+    losses = [float(trainer.step(batch)) for _ in range(20)]
+    _expect(not torch.equal(_scores(trainer), scores), "no gradient reaches the encoder")
+    _expect(min(losses[-5:]) < losses[0], "twenty steps on one batch did not lower the loss")
+
+
+_OF_ANY = [
+    every_user_has_a_finite_score_for_every_item,
+    a_score_does_not_depend_on_what_else_is_asked,
+    a_seed_gives_the_same_numbers_also_after_a_resume,
+]
+_OF_TRAINED: list[Callable[[Method], None]] = [
+    the_loss_is_one_finite_number_even_for_one_row,
+    steps_move_the_scores_and_lower_the_loss,
+]
+
+
+def outcomes(name: str) -> Iterator[tuple[str, str | None]]:
+    """Each check, with why it failed if it did."""
+    method = method_for(name)
+    files = [file for source in method.plugins for file in source.files()]
+    for each in [*(_OF_TRAINED if method.loss else []), *_OF_ANY]:
+        try:
+            each(method)
+            fault = None
+        except Exception as error:
+            fault = str(error) if isinstance(error, _Broken) else describe_error(error, files)
+        yield each.__name__.replace("_", " "), fault
+
+
+def check(name: str) -> None:
+    """For a test: `check("my_loss.py:Hinge")`."""
+    if faults := [f"{what}: {fault}" for what, fault in outcomes(name) if fault]:
+        raise AssertionError("\n".join(faults))
