@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PositiveInt
 
 from search_spaces.text import Schema, dotted, read_toml
 from trainables.data import Task
@@ -28,8 +28,12 @@ class Block(Schema):
     family: Literal["table", "graph"] | None = None
     """Only encoders that start from one table of users and items, or only graph models."""
     task: Task | None = None
+    most_pairs: PositiveInt | None = None
+    """Only datasets with at most this many interactions."""
 
-    def applies_to(self, method: Method, label: str, dataset: str, task: Task) -> bool:
+    def applies_to(self, method: Method, label: str, dataset: str, task: Task, pairs: int) -> bool:
+        if pairs > (self.most_pairs or pairs):
+            return False
         parts = method.parts
         model = parts["encoder"].cls
         families = {None: True, "table": issubclass(model, Encoder), "graph": model.needs_graph}

@@ -102,7 +102,7 @@ class Planner:
 
     def _row(self, request: Request, row: Row, task: Task) -> PlannedRow:
         dataset, options = self.dataset, request.options
-        resolved = resolve(row, dataset.name, task, request.study, options)
+        resolved = resolve(row, dataset, task, request.study, options)
         ranges = ranges_for(row, resolved.method, request.space, options)
         if task == "labelled":  # every row has one negative a positive, as cross-entropy has
             ranges.pop("loss.negatives", None)

@@ -8,6 +8,7 @@ from typing import Any
 from search_spaces.space import Range, own_ranges
 from search_spaces.stored import Block, stored_blocks
 from search_spaces.study import Claim, MethodEntry, Study, parse_method
+from study.datasets.dataset import Dataset
 from study.names import find_row
 from study.options import Options
 from trainables.data import Task
@@ -162,10 +163,11 @@ def is_wanted(row: Row, options: Options) -> bool:
     return not names or row.label.replace("+", "-").lower() in names
 
 
-def resolve(row: Row, dataset: str, task: Task, study: Study, options: Options) -> Resolved:
+def resolve(row: Row, dataset: Dataset, task: Task, study: Study, options: Options) -> Resolved:
     """Later wins: the class's default, the dataset's settings, the study's, `--set`."""
-    blocks = [*stored_blocks(dataset), *study.settings, Block(values=dict(options.settings))]
-    blocks = [block for block in blocks if block.applies_to(row.method, row.label, dataset, task)]
+    blocks = [*stored_blocks(dataset.name), *study.settings, Block(values=dict(options.settings))]
+    case = row.method, row.label, dataset.name, task, len(dataset.positives)
+    blocks = [block for block in blocks if block.applies_to(*case)]
     origins = {key: block for block in blocks for key in block.values}
     values = {key: block.values[key] for key, block in origins.items()}
     split_seed = values.get(SPLIT_SEED)

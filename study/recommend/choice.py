@@ -83,7 +83,8 @@ def choose(results: Results, dataset: Dataset, name: str | None = None) -> Choic
     best = max(rows, key=lambda each: each.score(splits))
     metric = metric_title(SELECTION_METRICS[best.plan["task"]])
     messages.print(
-        f"{best.row['title']}, from {best.plan['study']}, with validation {metric} {best.score(splits):.4f}"
+        f"{best.row['title']}, from {best.plan['study']}, "
+        f"with validation {metric} {best.score(splits):.4f}"
     )
     if key != dataset.key:
         messages.print(f"{dataset.name} has changed since then; the same settings are used on it")

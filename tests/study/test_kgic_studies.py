@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -93,5 +94,7 @@ def test_fixed_negatives_can_be_planned_and_tuned_for_the_whole_comparison():
 def test_kgic_has_the_papers_penalty_wherever_none_was_chosen_on_validation(dataset):
     (request,) = requests_for("grid", ["KGIC"], ["BPR", "CE", "RCL"], Options())
     for row in request.rows:
-        method = resolve(row, dataset, "ranking", request.study, request.options).method
+        method = resolve(
+            row, replace(demo.generate(), name=dataset), "ranking", request.study, request.options
+        ).method
         assert method.settings()["train.penalty"] == "decay"

@@ -99,7 +99,9 @@ def test_every_built_in_study_plans_on_every_dataset(dataset):
 
 @pytest.mark.parametrize("file", sorted((FOLDER / "datasets").glob("*.toml")), ids=lambda f: f.stem)
 def test_stored_settings_name_real_parts_and_keys_and_their_source(file):
-    (grid,) = requests_for("grid", list(ENCODERS), ["BPR"], Options(add=["MF+RCL"]))
+    (grid,) = requests_for(
+        "grid", list(ENCODERS), ["BPR"], Options(add=[f"MF+{x}" for x in LOSSES])
+    )
     assert file.stem in ["demo", *CATALOGUE]
     for block in stored_blocks(file.stem):
         assert block.source != "user"
