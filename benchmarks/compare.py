@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -21,6 +22,9 @@ from study.console import print_table
 from study.datasets import load_dataset
 from study.datasets.splits import split_for_ranking
 from trainables.data import Interactions
+
+# What our trainer sets for itself, so that the others gain from it too.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 29)}
 
 GROUPS = {
     "pLightGCN-RCL": (
@@ -72,7 +76,14 @@ class Contender(ExitStack):
         ]
         pipe, root = subprocess.PIPE, Path(__file__).parents[1]
         self._process = self.enter_context(
-            subprocess.Popen(list(map(str, words)), stdin=pipe, stdout=pipe, text=True, cwd=root)
+            subprocess.Popen(
+                list(map(str, words)),
+                stdin=pipe,
+                stdout=pipe,
+                text=True,
+                cwd=root,
+                env=os.environ | _ALLOCATOR,
+            )
         )
         self.actions: list[str] = json.loads(self._answer())
         self.start_seconds = time.perf_counter() - started
@@ -137,21 +148,29 @@ def main(
     dataset: str = "yelp2018",
     peers: Annotated[Path | None, typer.Option(help="The Python that has the peers.")] = None,
     only: Annotated[list[str] | None, typer.Option(help=", ".join(GROUPS))] = None,
+    layers: Annotated[
+        int | None, typer.Option(min=2, help="In place of each method's own.")
+    ] = None,
     threads: int = 1,
     device: str = "cpu",
     rounds: int = 5,
     evaluations: int = 1,
 ) -> None:
     """An epoch is its steps at the measured rate and, for ours, its sampling and checkpoint."""
-    split, lines = split_for_ranking(load_dataset(dataset), 0), []
+    if not set(methods := only or list(GROUPS)) <= GROUPS.keys():
+        raise typer.BadParameter(f"--only takes {', '.join(GROUPS)}")
+    split = split_for_ranking(load_dataset(dataset), 0)
+    lines: list[list[str]] = []
     train, test = split.all_training.interactions, split.test
     assert isinstance(test, Interactions)
     pythons = {"ours": sys.executable, "peers": peers and str(peers.absolute())}
-    for method in only or GROUPS:
-        layers, makers = GROUPS[method]
+    for method in methods:
+        depth, makers = GROUPS[method]
         with data_file(train, test) as data, ExitStack() as stack:
             contenders = {
-                name: stack.enter_context(Contender(maker, data, layers, threads, device, python))
+                name: stack.enter_context(
+                    Contender(maker, data, layers or depth, threads, device, python)
+                )
                 for name, maker in makers.items()
                 if (python := pythons[maker.partition(":")[0]])
             }

@@ -48,6 +48,7 @@ def seconds_of(action: Callable[[], object], at_least: float) -> float:
 
 def serve(maker: str, data: str, layers: str, threads: str, device: str) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
+    torch.set_flush_denormal(True)
     torch.set_num_threads(int(threads))
     arrays, (module, name) = np.load(data), maker.split(":")
     n_users, n_items = arrays["shape"].tolist()
@@ -58,7 +59,9 @@ def serve(maker: str, data: str, layers: str, threads: str, device: str) -> None
     actions["step"]()
     print(json.dumps(list(actions)), file=answers, flush=True)
     for request in map(str.strip, sys.stdin):
-        if request == "memory":
+        if request == "memory" and torch.cuda.is_initialized():
+            answer = torch.cuda.max_memory_allocated() / 2**20
+        elif request == "memory":
             status = Path("/proc/self/status").read_text()
             answer = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
         else:

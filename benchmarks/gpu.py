@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import torch
 import typer
@@ -16,9 +19,12 @@ from benchmarks.compare import Contender, data_file, measure
 from benchmarks.contender import BATCH
 from study.datasets import load_dataset
 from study.datasets.splits import split_for_ranking
+from trainables.batch import Batch
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions, Split
 from trainables.method import Method
+from trainables.sampling import Sampler
+from trainables.selection import CPU
 
 
 def _tests_pass() -> bool:
@@ -26,10 +32,18 @@ def _tests_pass() -> bool:
     return subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == 0
 
 
+def _hosts_batches(
+    sampler: Sampler, rng: Any, device: torch.device, draw: Any = Sampler.epoch
+) -> Iterator[Batch]:
+    """A GPU draws other batches than the CPU, which would hide a small fault in seed noise."""
+    for batch in draw(sampler, rng, CPU):
+        yield Batch(*(ids.to(device) for ids in (batch.users, batch.items, batch.negatives)))
+
+
 def _recall(split: Split, device: str, epochs: int) -> float:
     """On validation data, so that checking a machine scores no test set."""
     method = Method("pLightGCN", "RCL", {"train.sampler": "per_user", "train.epochs": epochs})
-    with tempfile.TemporaryDirectory() as results:
+    with tempfile.TemporaryDirectory() as results, patch.object(Sampler, "epoch", _hosts_batches):
         cell = Cell.of(method, split, protocol="validation-only")
         return run_cell(cell, split, Path(results), torch.device(device))["validation"][
             "recall_at_20"
@@ -80,8 +94,8 @@ def main(
         for trials in (2**power for power in range(most_trials.bit_length())):
             print(f"{trials} at once: {_steps_a_second(data, trials, device):,.0f} steps a second")
         with Contender("ours:rcl_compiled", data, 2, 1, device) as compiled:
-            fastest = min(compiled.ask("step") for _ in range(5))
-        print(f"with torch.compile and CUDA graphs, a step is {step / fastest:.2f} times as fast")
+            other = measure({"compiled": compiled}, 5, 0)["compiled"]["step"]
+        print(f"with torch.compile and CUDA graphs, a step is {step / other:.2f} times as fast")
     raise typer.Exit(0 if all(checks.values()) else 1)
 
 

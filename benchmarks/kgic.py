@@ -74,9 +74,22 @@ def step(dataset: str = "lastfm", rounds: int = 3) -> None:
         direct_objective(ours.model, next(batches)).backward()
         ours.optimiser.step()
 
+    model = ours.model
+    nodes = torch.cat(
+        [first.users, torch.cat([first.items, first.negatives[:, 0]]) + model.n_users]
+    ).unique()
+    tails = [sets.tails[nodes].flatten(0, 1) for sets in model.graphs]
+
+    @torch.no_grad()
+    def floor() -> None:
+        """The pooling and the attention's matrix product, once forward and twice backward."""
+        for _ in range(3):
+            _ = model.entities @ model.hidden[:, : model.config.dim]
+            _ = [F.embedding_bag(rows, model.entities.detach(), mode="sum") for rows in tails]
+
     with tuned_for_training():
         contenders = {"direct": (direct_step, 1), "ours": (lambda: ours.step(next(batches)), 12)}
-        seconds = median_seconds(contenders, rounds)
+        seconds = median_seconds(contenders | {"floor": (floor, 12)}, rounds)
     print(", ".join(f"{name} {value * 1000:.0f} ms" for name, value in seconds.items()))
     print(f"ours is {seconds['direct'] / seconds['ours']:.1f} times faster")
 

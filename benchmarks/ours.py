@@ -17,10 +17,7 @@ from trainables.data import Interactions, TrainingData
 from trainables.encoders.graph import symmetric_graph
 from trainables.kernels.contrastive import Terms
 from trainables.method import Method
-from trainables.runtime import tuned_for_training
 from trainables.trainer import Stage, Trainer
-
-_TUNED = tuned_for_training()
 
 
 def _pairs(task: Task, rows: np.ndarray) -> Interactions:
@@ -43,9 +40,9 @@ def _whole_batches(trainer: Trainer) -> Iterator[Batch]:
 def _ours(
     encoder: str, loss: str, settings: dict[str, Any], task: Task, compiled: bool = False
 ) -> Actions:
-    _TUNED.__enter__()  # for as long as the process lasts
     trainer, test = _trainer(task, encoder, loss, settings), _pairs(task, task.test)
     batches = _whole_batches(trainer)
+    trainer.score(test.where(test.users == test.users[0]))  # loads its compiled code
     if compiled:  # on CUDA this mode also records CUDA graphs, and fuses the loss
         vars(trainer)["objective"] = torch.compile(trainer.objective, mode="reduce-overhead")
 
@@ -93,7 +90,6 @@ def plain(task: Task) -> Actions:
 
 def _floor(task: Task, *, in_batch: bool = False, maps: int = 0, depths: int = 1) -> Actions:
     """Two whole sparse products for each layer but the last, which needs the batch's rows alone."""
-    _TUNED.__enter__()
     graph = symmetric_graph(_pairs(task, task.train)).to(task.device)
     random = partial(torch.randn, device=task.device)
     table, weight = random(task.n_users + task.n_items, WIDTH), random(WIDTH, WIDTH)

@@ -1,6 +1,9 @@
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 import torch
 
@@ -21,3 +24,9 @@ def median_seconds(
                 torch.cuda.synchronize()
             seconds[name].append((time.perf_counter() - started) / calls)
     return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def alone(function: Callable, *arguments: Any) -> Any:
+    """In a new process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

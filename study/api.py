@@ -1,6 +1,7 @@
 """The command line's work, for a notebook. Bad input raises `InputError`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from pydantic import ValidationError
 
 from search_spaces.text import first_fault
 from study import runner
-from study.datasets import load_dataset, own_name
+from study.datasets import load_dataset, name_of, own_name
 from study.datasets.dataset import Dataset
-from study.datasets.description import Description
+from study.datasets.description import Description, describe
 from study.datasets.logs import read_log
+from study.datasets.tables import read_users
 from study.execution.inline import inline_device
 from study.options import Options, Resources, parse_protocol
 from study.recommend import tables
@@ -28,18 +30,26 @@ __all__ = ["InputError", "embeddings", "load", "recommend", "run", "scores", "tr
 Data = Dataset | str | Path
 
 
-def load(source: pd.DataFrame | str | Path, name: str = "data", **description: Any) -> Dataset:
-    """A DataFrame, with any keys of a dataset TOML, or whatever `--datasets` takes."""
-    if not isinstance(source, pd.DataFrame) and not description:
-        return load_dataset(str(source))
-    if not name or Path(name).name != name:
+def load(source: pd.DataFrame | str | Path, name: str | None = None, **description: Any) -> Dataset:
+    """A DataFrame or a log's path, with any keys of a dataset TOML; or a dataset's name."""
+    if name is not None and (not name or Path(name).name != name):
         raise InputError(f"the name {name!r} cannot name a file")
-    log = source if isinstance(source, pd.DataFrame) else Path(source)
+    if isinstance(source, pd.DataFrame):
+        dataset = read_log(source, _description(description), "data")
+        return replace(dataset, name=own_name(name or f"data-{dataset.key[:6]}"))
+    if not description:
+        dataset = load_dataset(str(source))
+        return replace(dataset, name=own_name(name)) if name else dataset
+    given = _description(describe(Path(source)).model_dump(exclude_defaults=True) | description)
+    assert given.log
+    return read_log(given.log, given, own_name(name or name_of(Path(source))))
+
+
+def _description(keys: Mapping[str, Any]) -> Description:
     try:
-        given = Description.model_validate(description)
+        return Description.model_validate(keys)
     except ValidationError as error:
         raise InputError(first_fault(error)) from error
-    return read_log(log, given, own_name(name))
 
 
 def _loaded(data: Data) -> Dataset:
@@ -131,7 +141,11 @@ def recommend(
 ) -> pd.DataFrame:
     """Columns user, rank, item and source, from the best method that a study has finished."""
     dataset, folder = _loaded(data), Results.existing(results)
-    wanted = None if users is None else [users] if isinstance(users, str) else list(map(str, users))
+    wanted = None
+    if users is not None:
+        wanted = read_users(
+            pd.DataFrame({"user": [users] if isinstance(users, str) else list(users)})
+        )
     tables.check_size(dataset, wanted, top)
     model = tables.refit(choose(folder, dataset, method), dataset, folder.root)
     return _frame(tables.lists(model, dataset, wanted, top))

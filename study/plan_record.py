@@ -62,6 +62,7 @@ def _row_record(plan: Plan, planned: PlannedRow) -> dict[str, Any]:
         "label": row.label,
         "title": row.title,
         "group": row.group,
+        "added": row.added,
         "method": _reference(row.method, plan.planner.results / request.folder_name),
         "defined_by": dict(row.method.overrides),
         "swept": dict(row.swept),

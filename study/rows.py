@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from search_spaces.space import Range, own_ranges
@@ -25,6 +25,7 @@ class Row:
     """With the settings that define the row, swept ones included."""
     swept: Mapping[str, Any]
     group: str = field(default="", compare=False)
+    added: bool = field(default=False, compare=False)
 
     @property
     def locked(self) -> set[str]:
@@ -55,6 +56,7 @@ def rows_of(study: Study, options: Options) -> list[Row]:
     rows: dict[str, Row] = {}
     for entry in entries:
         for row in _swept_rows(entry, {**study.sweep, **options.sweep}):
+            row = replace(row, added=entry not in study.methods)
             if rows.setdefault(row.title.lower(), row) != row:
                 raise InputError(f"two different rows are called {row.title}; give one a label")
     _check_sweep(study.sweep, list(rows.values()))

@@ -41,9 +41,8 @@ def method_for(name: str) -> Method:
 def _trainer(method: Method, checkpoint: Path | None = None) -> Trainer:
     """The last user and the last item have no interaction, and that item has no triple."""
     rng = np.random.default_rng(0)
-    pairs = Interactions.from_pairs(
-        *rng.integers([_USERS - 1, _ITEMS - 1], size=(50, 2)).T, _USERS, _ITEMS
-    )
+    drawn = rng.integers(_USERS - 1, size=50), rng.integers(_ITEMS - 1, size=50)
+    pairs = Interactions.from_pairs(*drawn, _USERS, _ITEMS)
     items = np.tile(np.arange(_ITEMS - 1), 2)
     triples = np.column_stack([items, np.arange(len(items)) % 2, _ITEMS + items % 4])
     data = TrainingData(pairs, KnowledgeGraph(triples, _ITEMS + 4, 2))

@@ -6,7 +6,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CONTAINER_LIMITS = {
+    Path("/sys/fs/cgroup/memory.max"): "anon",
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"): "total_rss",
+}
+"""Each version's limit, and its name for what is in use and cannot be dropped."""
 
 
 def _reported_bytes(file: str, name: str) -> int:
@@ -27,7 +31,10 @@ def peak_memory_mb() -> int:
 
 
 def available_bytes() -> int:
-    limits = [file.read_text().strip() for file in map(Path, _CONTAINER_LIMITS) if file.exists()]
-    held = _reported_bytes("/proc/self/status", "VmRSS")
-    left = [int(limit) - held for limit in limits if limit != "max"]
-    return min([_reported_bytes("/proc/meminfo", "MemAvailable"), *left])
+    """The machine's, or less within a container's limit."""
+    free = [_reported_bytes("/proc/meminfo", "MemAvailable")]
+    for file, name in _CONTAINER_LIMITS.items():
+        if file.exists() and (limit := file.read_text().strip()) != "max":
+            held = dict(map(str.split, file.with_name("memory.stat").read_text().splitlines()))
+            free.append(int(limit) - int(held[name]))
+    return min(free)

@@ -35,11 +35,11 @@ def load_dataset(reference: str) -> Dataset:
     if path.name in FILES[:3]:
         path = path.parent
     if path.is_dir() and is_numbered(path) and not (path / "dataset.toml").exists():
-        dataset = read_folder(path, _name_of(path))
+        dataset = read_folder(path, name_of(path))
     else:
         given = describe(path)
         assert given.log
-        dataset = read_log(given.log, given, _name_of(path))
+        dataset = read_log(given.log, given, name_of(path))
     return (
         dataset
         if dataset.name in CATALOGUE
@@ -52,7 +52,7 @@ def own_name(name: str) -> str:
     return f"{name}-own" if name.lower() in (demo.NAME, *CATALOGUE) else name
 
 
-def _name_of(path: Path) -> str:
+def name_of(path: Path) -> str:
     if path.is_file():
         stem = Path(path.name.removesuffix(".gz")).stem
         return own_name(path.absolute().parent.name if path.name == "dataset.toml" else stem)

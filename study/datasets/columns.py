@@ -41,6 +41,8 @@ _USUAL = {
 }
 """For each role: the names that settle it, then those that do if none of the first is there."""
 
+_LIKE_A_TIME = re.compile(r"(?i:([\W_]date|timestamp|[ _](at|time|ts)))$|[a-z](At|Time|Date)$")
+
 
 def _plain(name: str) -> str:
     """RecBole writes a column's type after its name."""
@@ -82,8 +84,17 @@ class Wanted:
         found = self.matches(row)
         return all(found[role] for role in self.needed)
 
-    def places(self, header: Sequence[str], where: str) -> dict[str, int]:
+    def _filled_in_order(self, header: Sequence[str]) -> dict[str, int]:
+        """The roles that the header does not name take the other columns, from the left."""
+        found = self.matches(header)
+        roles = [role for role in self.needed if not found[role]]
+        others = [n for n, name in enumerate(header) if name and [n] not in found.values()]
+        return dict(zip(roles, others, strict=False))
+
+    def places(self, header: Sequence[str], where: str, is_real: bool = True) -> dict[str, int]:
         places = self.numbered
+        if self.in_order and not (is_real and sum(map(bool, header)) != len(self.needed)):
+            places = self._filled_in_order(header)
         for role, found in self.matches(header).items():
             taken = {n for other, n in places.items() if other != role}
             taken |= {
@@ -104,6 +115,13 @@ class Wanted:
                 raise InputError(
                     f"{where}: there is no {role} column{given} among {shown!r}; {_remedy(role)}"
                 )
+        unused = [name for n, name in enumerate(header) if n not in places.values()]
+        if "time" in self.optional and "time" not in {*places, *self.named}:
+            for name in filter(_LIKE_A_TIME.search, unused):
+                raise InputError(
+                    f"{where}: {name!r} may be the time of each row; in a dataset TOML, "
+                    f'give columns.time = "{name}" to split by it, or split = "user"'
+                )
         for first, second in combinations(places, 2):
             if places[first] == places[second]:
                 raise InputError(f"{where}: one column cannot be both the {first} and the {second}")
@@ -117,4 +135,6 @@ def _ids_first(places: list[int], header: Sequence[str]) -> list[int]:
 
 
 def _remedy(role: str) -> str:
+    if role in ("head", "relation", "tail", "entity"):
+        return f"give the file a header that calls it {role}"
     return f'name it in a dataset TOML, as in columns.{role} = "NAME", or give its number'

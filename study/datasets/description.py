@@ -60,7 +60,10 @@ class Description(Schema):
 
     def columns_of(self, file: Path) -> dict[Any, Any]:
         """MovieLens's older files have no header."""
-        if not re.fullmatch(_MOVIELENS, file.name.lower()) or "user" in self.columns:
+        if (
+            not re.fullmatch(_MOVIELENS, file.name.lower())
+            or {"user", "item"} & self.columns.keys()
+        ):
             return self.columns
         return {"user": 1, "item": 2, "rating": 3, "time": 4} | self.columns
 
@@ -104,6 +107,8 @@ def _of_folder(folder: Path) -> Description:
 
     files = {role: take(role, pattern) for role, pattern in _FILES.items()}
     log = next(filter(None, (take("log", pattern) for pattern in _LOGS)), None)
+    if log and not re.fullmatch(_LOGS[0], log.name.lower()):  # `ab_test.csv` is no part of a split
+        files |= {"test": None, "validation": None}
     if log is None:
         raise InputError(
             f"{folder} holds no log: no CSV, TSV, Parquet or .inter file, and no train.txt"

@@ -22,14 +22,17 @@ def read_log(log: Path | pd.DataFrame, given: Description, name: str) -> Dataset
     users, items, order = _first_of_each_pair(rows)
     dropped = {**rows.dropped, "repeats of a pair": int(rows.taken.sum()) - len(users)}
     core = _core(users, items, given.core)
-    dropped[f"pairs outside the {given.core}-core"] = int((~core).sum())
+    dropped[f"pairs outside the {given.core}-core of the whole log"] = int((~core).sum())
     users, items, order = users[core], items[core], order[core]
     if len(users) == 0:
         counts = ", ".join(f"{count:,} {why}" for why, count in dropped.items() if count)
         raise InputError(
             f"{name} has no interactions left, after dropping {counts or 'label-0 rows'}"
         )
-    parts = _SPLITS[rows.split](users, order)
+    timed = rows.split in ("time", "last")
+    parts = order
+    if timed:
+        parts = _by_time(order) if rows.split == "time" else _leave_last_out(users, order)
     user_numbers, user_ids, user_counts = _number_by_part(users, parts, rows.user_ids)
     item_numbers, item_ids, item_counts = _number_by_part(items, parts, rows.item_ids)
     n_users, n_items = user_counts[TEST], item_counts[TEST]
@@ -39,16 +42,15 @@ def read_log(log: Path | pd.DataFrame, given: Description, name: str) -> Dataset
         return Interactions.from_pairs(*numbers, user_counts[last_part], item_counts[last_part])
 
     def rows_of(chosen: np.ndarray, most_users: int) -> Interactions:
-        numbers = np.stack([user_numbers[rows.users[chosen]], item_numbers[rows.items[chosen]]])
-        known = (numbers[0] < most_users) & (numbers[1] < n_items)
-        return Interactions.from_pairs(*numbers[:, known], most_users, n_items)
+        who, what = user_numbers[rows.users[chosen]], item_numbers[rows.items[chosen]]
+        known = (who < most_users) & (what < n_items)
+        return Interactions.from_pairs(who[known], what[known], most_users, n_items)
 
     positives, negatives = pairs_in(parts < TEST, VALIDATION), None
     if rows.split == "user" and rows.label_0.any():  # labelled rows are split at random
         negatives = rows_of(rows.label_0, n_users)
         negatives = negatives.where(~positives.contains(negatives.users, negatives.items))
     dropped["label-0 rows"] = int(rows.label_0.sum()) - len(negatives or ())
-    timed = rows.split in ("time", "last")
     return Dataset(
         name,
         positives,
@@ -75,9 +77,7 @@ def _first_of_each_pair(rows: Rows) -> tuple[Ids, Ids, np.ndarray]:
     codes = codes[by_pair]
     starts = np.flatnonzero(np.diff(codes, prepend=-1))
     order = rows.order[taken][by_pair]
-    return *np.divmod(codes[starts], n_items), np.minimum.reduceat(order, starts) if len(
-        codes
-    ) else order
+    return codes[starts] // n_items, codes[starts] % n_items, np.minimum.reduceat(order, starts)
 
 
 def _core(users: Ids, items: Ids, least: int) -> np.ndarray:
@@ -89,7 +89,7 @@ def _core(users: Ids, items: Ids, least: int) -> np.ndarray:
     return np.bincount(kept, minlength=len(users)) > 0
 
 
-def _by_time(users: Ids, times: np.ndarray) -> np.ndarray:
+def _by_time(times: np.ndarray) -> np.ndarray:
     """Pairs of the same moment stay together, on the later side unless that empties the earlier."""
     parts = np.full(len(times), TRAIN, np.int8)
     for part, share in [(TEST, TEST_SHARE), (VALIDATION, VALIDATION_SHARE)]:
@@ -106,13 +106,6 @@ def _leave_last_out(users: Ids, times: np.ndarray) -> np.ndarray:
     from_last = np.empty(len(users), np.int64)
     from_last[by_time] = degrees.cumsum()[users] - 1 - np.arange(len(users))
     return np.where(from_last == degrees[users] - 1, TRAIN, (TEST - from_last).clip(min=TRAIN))
-
-
-_SPLITS = {
-    "time": _by_time,
-    "last": _leave_last_out,
-    **dict.fromkeys(["user", "given"], lambda users, parts: parts),
-}
 
 
 def _number_by_part(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from search_spaces.text import read_text
+from study.datasets.columns import Wanted
 from study.datasets.dataset import Dataset
 from trainables.data import Ids, Interactions, KnowledgeGraph
 from trainables.errors import InputError
@@ -16,7 +17,15 @@ FILES = ("ratings_final.npy", "ratings_final.txt", "train.txt", "test.txt", "kg_
 
 
 def is_numbered(folder: Path) -> bool:
-    return any((folder / file).exists() for file in FILES[:3])
+    """A `train.txt` that starts with a header of users and items is a log."""
+    if (folder / "train.txt").is_file():
+        return not _has_header(folder / "train.txt")
+    return any((folder / file).exists() for file in FILES[:2])
+
+
+def _has_header(path: Path) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return Wanted(["user", "item"]).is_header(re.split(r"[\s,;|]", file.readline(1000)))
 
 
 def read_folder(folder: Path, name: str) -> Dataset:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,7 @@ def read_rows(log: Path | pd.DataFrame, given: Description) -> Rows:
         for role in ("user", "item")
     )
     states = np.concatenate([_states(table, given) for table in tables.values()])
-    order = np.repeat(np.int8(list(tables)), list(map(len, tables.values())))
+    order = np.repeat(np.array(list(tables), np.int8), list(map(len, tables.values())))
     if split in ("time", "last"):
         order = times(first, given.day_first, given.decimal)
         states[~np.isfinite(order) & (states == _TAKEN)] = _NO_VALUE
@@ -78,11 +79,9 @@ def read_rows(log: Path | pd.DataFrame, given: Description) -> Rows:
     kept = whole.to_numpy()
     dropped = Counter({"rows with no user or no item": int((~kept).sum())})
     dropped.update({why: int((states[kept] == state).sum()) for state, why in _REASONS.items()})
-    used = {"user", "item", "label"} | ({"time"} if split in ("time", "last") else set())
-    used |= {"rating"} if given.min_rating is not None else set()
-    columns = {
-        role: name + ("" if role in used else " (not used)") for role, name in first.names.items()
-    }
+    columns = dict(first.names)
+    if "rating" in columns and given.min_rating is None:
+        columns["rating"] += " (not used)"
     (user_numbers, user_ids), (item_numbers, item_ids) = (
         in_natural_order(ids.filter(whole)) for ids in (users, items)
     )
@@ -103,8 +102,9 @@ def _table(source: Path | pd.DataFrame, given: Description) -> Table:
     needed = ["user", "item"]
     needed += ["rating"] if given.min_rating is not None else []
     needed += ["time"] if given.split in ("time", "last") else []
-    optional = [role for role in ("rating", "label", "time") if role not in needed]
-    named = given.columns_of(source) if isinstance(source, Path) else given.columns
+    maybe = ["rating", "label", *([] if given.split or given.test else ["time"])]
+    optional = [role for role in maybe if role not in needed]
+    named: Any = given.columns_of(source) if isinstance(source, Path) else given.columns
     table = read_table(source, Wanted(needed, optional, named))
     if len(table) == 0:
         raise InputError(f"{table.source} has no rows")

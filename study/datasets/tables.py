@@ -1,12 +1,12 @@
 """The wanted columns of a text file, a Parquet file or a DataFrame. Arrow does the parsing."""
 
-import csv
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,10 +14,21 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from study.datasets.columns import Wanted
-from study.datasets.layout import LINES_TO_HEADER, Layout, find_layout, find_places
+from study.datasets.layout import LINES_TO_HEADER, Layout, find_layout, find_places, open_bytes
 from trainables.errors import InputError
 
 MOST_ROWS = 100_000_000
+_PLAIN_TYPES = (
+    "string",
+    "large_string",
+    "int",
+    "uint",
+    "float",
+    "double",
+    "decimal",
+    "bool",
+    "null",
+)
 
 
 @dataclass(frozen=True)
@@ -35,31 +46,36 @@ class Table:
 
     def ids(self, role: str) -> pa.ChunkedArray:
         column = self.columns[role]
-        try:
-            if pa.types.is_floating(column.type):  # whole numbers with gaps, as pandas keeps them
-                column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
-            return column.cast(pa.large_string())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise InputError(
-                f"{self.source}: the {role} column {self.names[role]!r} holds {column.type} "
-                "values; ids must be text or whole numbers"
-            ) from error
+        if pa.types.is_floating(column.type):  # whole numbers with gaps, as pandas keeps them
+            values = column.to_numpy()
+            gaps, exact = np.isnan(values), 2 ** (np.finfo(values.dtype).nmant + 1)
+            if not (gaps | ((abs(values) < exact) & (values == values.round()))).all():
+                raise InputError(
+                    f"{self.source}: the {role} column {self.names[role]!r} holds fractions, or "
+                    "floats too large to be exact; ids must be text or whole numbers"
+                )
+            column = pc.if_else(gaps, None, column).cast(pa.int64())
+        return column.cast(pa.large_string())
 
 
 def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
     if isinstance(source, pd.DataFrame):
         return _read_frame(source, wanted)
     with _plain_errors(source):
-        if source.suffix.lower() in (".parquet", ".pq"):
+        if {".parquet", ".pq"} & set(map(str.lower, source.suffixes)):
             return _read_parquet(source, wanted)
         return _read_text(source, wanted)
+
+
+def read_users(source: Path | pd.DataFrame) -> list[str]:
+    return read_table(source, Wanted(["user"], in_order=True)).ids("user").drop_null().to_pylist()
 
 
 @contextmanager
 def _plain_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, UnicodeDecodeError, csv.Error, pa.ArrowException) as error:
+    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
         if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
             raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
         cause = "there is no such file" if isinstance(error, FileNotFoundError) else error
@@ -74,8 +90,9 @@ def _check_size(rows: int, source: object) -> None:
 def _tidy(column: pa.ChunkedArray, trim: bool) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if column.type not in (pa.string(), pa.large_string()):
+    if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
         return column
+    column = column.cast(pa.large_string()) if column.type == pa.string_view() else column
     column = pc.utf8_trim_whitespace(column) if trim else column
     return pc.if_else(pc.equal(column, ""), None, column)
 
@@ -85,9 +102,14 @@ def _typed_table(source: str, columns: dict[str, pa.ChunkedArray], names: dict[s
         text = pc.utf8_trim_whitespace(columns[role].cast(pa.string()))
         return f"{source}, row {pc.index(text, value).as_py() + 1}"
 
-    return Table(
-        source, {role: _tidy(each, trim=False) for role, each in columns.items()}, names, place_of
-    )
+    columns = {role: _tidy(each, trim=False) for role, each in columns.items()}
+    for role, column in columns.items():
+        dates = ("timestamp", "date") if role == "time" else ()
+        if not str(column.type).startswith((*_PLAIN_TYPES, *dates)):
+            raise InputError(
+                f"{source}: the {role} column {names[role]!r} holds {column.type} values"
+            )
+    return Table(source, columns, names, place_of)
 
 
 def _read_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
@@ -96,10 +118,10 @@ def _read_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
     places, columns = wanted.places(header, source), {}
     for role, place in places.items():
         column = frame.iloc[:, place]
+        if isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
+            column = pd.Series(column.to_numpy())
         column = column.astype("string") if column.dtype == object else column
-        columns[role] = pa.chunked_array(
-            pa.Table.from_pandas(column.to_frame("x"), preserve_index=False)["x"]
-        )
+        columns[role] = pa.table({role: column})[role]
     return _typed_table(source, columns, {role: header[n] for role, n in places.items()})
 
 
@@ -112,39 +134,40 @@ def _read_parquet(path: Path, wanted: Wanted) -> Table:
     return _typed_table(str(path), {role: table[name] for role, name in names.items()}, names)
 
 
-def _check_lines(path: Path) -> None:
-    """Counting is many times quicker than parsing, and takes no memory."""
-    lines = 0
-    with pa.input_stream(str(path)) as file:
+def _has_quotes(path: Path) -> bool:
+    """Also counts the lines, which is many times quicker than parsing and takes no memory."""
+    lines, quotes = 0, False
+    with open_bytes(path) as file:
         while block := file.read(1 << 24):
             lines += block.count(b"\n") or block.count(b"\r")
+            quotes = quotes or b'"' in block
             _check_size(lines - LINES_TO_HEADER, path)
+    return quotes
 
 
 def _read_text(path: Path, wanted: Wanted) -> Table:
     layout = find_layout(path, wanted)
-    text, (places, header) = layout.text, find_places(layout, wanted)
-    _check_lines(path)
+    places, header = find_places(layout, wanted)
+    if _has_quotes(path) and layout.text.quoted:
+        layout = layout.with_quotes_checked()
+    text = layout.text
     named = (len(header) - 1) * text.stride + 1
     width = len(layout.first_row) if layout.fits else named
     places = {role: n * text.stride for role, n in places.items() if n * text.stride < width}
-    # The last column shows a quote that is never closed, and one past the header a shifted row.
-    kept = {*places.values(), *range(min(named, width - 1), width)}
+    kept = {*places.values(), *range(named, width)}  # a value past the header shows a shifted row
     table = _parse(
         layout, width, {str(n): pa.string() if n in places.values() else pa.binary() for n in kept}
     )
     for extra in range(named, width):
         if pc.any(pc.match_substring_regex(table[str(extra)], r"\S")).as_py():
-            place = text.place(lambda row: any(map(str.strip, row[named:])), layout.header_line)
+            place = text.place(lambda row: any(map(str.strip, row[named:])), layout.skipped)
             raise InputError(f"{place}: it has more values than the header has columns")
-    if len(table) and text.quoted:
-        _check_last_quote(layout, table[str(width - 1)][-1].as_buffer().to_pybytes())
 
     def place_of(role: str, value: str) -> str:
         def found(row: list[str]) -> bool:
             return len(row) == width and row[places[role]].strip() == value
 
-        return text.place(found, layout.header_line)
+        return text.place(found, layout.skipped)
 
     columns = {role: _tidy(table[str(n)], trim=True) for role, n in places.items()}
     names = {role: header[n // text.stride] for role, n in places.items()}
@@ -161,11 +184,11 @@ def _parse(layout: Layout, width: int, types: dict[str, pa.DataType]) -> pa.Tabl
 
     try:
         return pyarrow.csv.read_csv(
-            str(text.path),
+            open_bytes(text.path),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
                 block_size=1 << 24,
-                skip_rows=layout.header_line,
+                skip_rows=layout.skipped,
                 column_names=list(map(str, range(width))),
             ),
             pyarrow.csv.ParseOptions(
@@ -180,18 +203,10 @@ def _parse(layout: Layout, width: int, types: dict[str, pa.DataType]) -> pa.Tabl
         if not wrong:
             raise
         raise InputError(
-            f"{text.place(lambda row: len(row) != width, layout.header_line)}: expected "
+            f"{text.place(lambda row: len(row) != width, layout.skipped)}: expected "
             f"{(width - 1) // text.stride + 1} values separated by {text.separator!r}, "
             f"found {wrong[0].text[:60]!r}"
         ) from error
-
-
-def _check_last_quote(layout: Layout, last_value: bytes) -> None:
-    """Arrow lets a quote that is never closed take in the rest of the file."""
-    first, *later = last_value.decode(errors="replace").splitlines() or [""]
-    separators = [line.count(layout.text.separator) for line in later if line]
-    if separators and min(separators) >= len(layout.first_row) - 1:
-        raise InputError(f"{layout.text.path}: the quote before {first[:40]!r} is never closed")
 
 
 def _without_blanks(table: Table, wanted: Wanted) -> Table:

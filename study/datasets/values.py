@@ -1,5 +1,6 @@
 """Numbers and times as people write them. A gap is NaN; a value with two readings is an error."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -20,6 +21,8 @@ _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _CLOCK = (
     r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?i:[ap]m)?\s*(?:Z|UTC|GMT)?(?:[+-]\d\d(?::?\d\d)?)?"
 )
+_COMPACT = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
+_ORDERS = _DAY_FIRST, _, _YEAR_FIRST = "%d/%m", "%m/%d", "%y/%m/%d"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -61,7 +64,7 @@ def _one_reading(
     whole = [reading for reading, missed in zip(readings, misses, strict=True) if not missed.any()]
     if not whole:
         _refuse(table, role, text, min(misses, key=np.sum), unread)
-    if (differ := present & (whole[0] != whole[-1])).any():
+    if (differ := present & (np.ptp(whole, axis=0) != 0)).any():
         _refuse(table, role, text, differ, unclear)
     return whole[0]
 
@@ -93,12 +96,15 @@ def _seconds(moments: pd.Series) -> pd.Series:
     return (moments - _EPOCH).dt.total_seconds()
 
 
-def _days(day_first: bool | None, as_day_first: bool, days: pd.Series) -> pd.Series:
+def _days(day_first: bool | None, order: str, days: pd.Series) -> pd.Series:
     """Dots mean that the day comes first, unless the user says otherwise."""
-    numeric = days.str.fullmatch(r"\d+[-/.] ?\d+[-/.] ?\d+")
+    numeric = days.str.fullmatch(r"\d+[-/.] ?\d+([-/.] ?\d+)?")
     plain = days.where(numeric).str.replace(r"[-/.] ?", "/", regex=True)
     dotted = day_first is None and days[numeric].str.contains(".", regex=False).all()
-    order = "%d/%m" if as_day_first or dotted else "%m/%d"
+    if order == _YEAR_FIRST:  # only hyphens are written so with a short year
+        plain, patterns = plain.where(days.str.contains("-")), [order]
+    else:
+        patterns = [f"{_DAY_FIRST if dotted else order}/{year}" for year in ("%Y", "%y")]
     has_year = days.str.count(r"\d+") >= 2
     spelled = pd.to_datetime(
         days.where(~numeric & has_year & days.str.contains(r"[^\W\d]{3}")),
@@ -107,7 +113,7 @@ def _days(day_first: bool | None, as_day_first: bool, days: pd.Series) -> pd.Ser
         utc=True,
     )
     seconds = _seconds(spelled)
-    for pattern in (f"{order}/%Y", f"{order}/%y", "%Y/%m/%d"):
+    for pattern in (*patterns, "%Y/%m/%d", "%Y/%m"):
         seconds = seconds.fillna(
             _seconds(pd.to_datetime(plain, format=pattern, errors="coerce", utc=True))
         )
@@ -115,6 +121,7 @@ def _days(day_first: bool | None, as_day_first: bool, days: pd.Series) -> pd.Ser
 
 
 def _clock_seconds(clock: str) -> float:
+    clock = re.sub("(GMT|UTC)(?=[+-])", "", clock)  # dateutil would take the offset's opposite
     try:
         moment = dateutil.parser.parse(clock, default=_EPOCH) if clock else _EPOCH
     except (ValueError, OverflowError):
@@ -129,6 +136,7 @@ def times(table: Table, day_first: bool | None = None, decimal: str | None = Non
         return _floats(column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())) / 1e6
     if (text := _text(column)) is None:
         return _floats(column)
+    text = pc.replace_substring_regex(text, _COMPACT, r"\1-\2-\3T\4:\5:\6")
     if not pc.any(
         pc.match_substring_regex(text, r"\d[-/:]\d|\d\. ?\d\d?\. ?\d|[A-Za-z]{3}")
     ).as_py():
@@ -140,7 +148,7 @@ def times(table: Table, day_first: bool | None = None, decimal: str | None = Non
     days = pc.utf8_trim(pc.replace_substring_regex(text, rf"(T|,? +(at )?){_CLOCK}", " "), " ")
     clocks = pc.struct_field(pc.extract_regex(text, rf"[T ](?P<clock>{_CLOCK})"), 0).fill_null("")
     seconds = _by_distinct(clocks, lambda distinct: distinct.map(_clock_seconds))
-    orders = [True, False] if day_first is None else [day_first]
+    orders = {None: _ORDERS, True: _ORDERS[:1], False: _ORDERS[1:]}[day_first]
     readings = [_by_distinct(days, partial(_days, day_first, order)) + seconds for order in orders]
     unclear = (
         "may have the day or the month first; give day_first = true or false in a dataset TOML"

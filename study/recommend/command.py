@@ -9,8 +9,7 @@ import pyarrow.parquet
 from study.console import messages
 from study.datasets import demo, load_dataset
 from study.datasets.catalogue import CATALOGUE
-from study.datasets.columns import Wanted
-from study.datasets.tables import read_table
+from study.datasets.tables import read_users
 from study.recommend import tables
 from study.recommend.choice import choose, plans_in
 from study.results import Results
@@ -34,14 +33,7 @@ def write_recommendations(
     _check_output(output, [*dataset.files, *filter(None, [users_file])])
     if embeddings and users_file:
         raise InputError("--embeddings writes every user and item, so it takes no --users")
-    users = None
-    if users_file:
-        users = (
-            read_table(users_file, Wanted(["user"], in_order=True))
-            .ids("user")
-            .drop_null()
-            .to_pylist()
-        )
+    users = read_users(users_file) if users_file else None
     tables.check_size(dataset, users, top)
     choice = choose(results, dataset, method)
     if embeddings:

@@ -11,7 +11,7 @@ import torch
 from study.console import messages
 from study.datasets.dataset import Dataset
 from study.recommend.choice import Choice
-from trainables.data import Ids, Interactions, TrainingData
+from trainables.data import Interactions, TrainingData
 from trainables.encoders import Model, VectorModel
 from trainables.encoders.popularity import Popularity
 from trainables.errors import Fault, InputError
@@ -50,7 +50,7 @@ def refit(choice: Choice, dataset: Dataset, results: Path) -> Model:
     return trainer.model.eval()
 
 
-def _texts(ids: Sequence[str], numbers: Ids) -> pa.DictionaryArray:
+def _texts(ids: Sequence[str], numbers: np.ndarray) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(numbers.astype(np.int32), pa.array(ids, pa.string()))
 
 

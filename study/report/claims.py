@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ METHOD = (
     "repeat, lies above zero. It is contradicted if a part is below zero after Holm's correction. "
     "The effect shown is that of the part that decides."
 )
+_WORDS = {1: "rise", -1: "fall"}
+
+Part = tuple[str, Effect | None]
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,8 @@ def _finding(claim: Claim, plan: dict[str, Any], rows: Sequence[RowScores]) -> F
     parts = [*_comparisons(claim, rows, metric), *_trends(claim, rows, metric)]
     verdict, place = judge([effect for _, effect in parts])
     part, effect = ("", None) if place is None else parts[place]
+    if verdict == "holds" and (reversal := next(_reversals(claim, rows, metric), None)):
+        verdict, (part, effect) = "inconclusive", reversal
     return Finding(claim.text, dataset_title(plan), verdict, metric, part, effect, caveats(plan))
 
 
@@ -70,9 +76,7 @@ def _contrast(rows: Sequence[RowScores | None], weights: Any, metric: str) -> Ef
     return Effect.of(np.dot(weights, values).tolist()) if len(values) == len(rows) else None
 
 
-def _comparisons(
-    claim: Claim, rows: Sequence[RowScores], metric: str
-) -> Iterator[tuple[str, Effect | None]]:
+def _comparisons(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
     """`--sweep` may have replaced the rows that a claim names."""
     by_title = {each.row["title"].lower(): each for each in rows}
     for winner, losers in claim.beats.items():
@@ -81,20 +85,36 @@ def _comparisons(
             yield f"{winner} less {loser}", _contrast(pair, [1, -1], metric)
 
 
-def _trends(
-    claim: Claim, rows: Sequence[RowScores], metric: str
-) -> Iterator[tuple[str, Effect | None]]:
-    """The change along each repeat's least-squares line, from the lowest value to the highest."""
-    for key, sign, word in [(claim.rises, 1, "rise"), (claim.falls, -1, "fall")]:
+def _lines(
+    claim: Claim, rows: Sequence[RowScores]
+) -> Iterator[tuple[str, str, int, list[RowScores]]]:
+    """For each line of the study's own rows: its name, the key along it, and the claimed sign."""
+    for key, sign in [(claim.rises, 1), (claim.falls, -1)]:
         lines = defaultdict(list)
-        for each in (each for each in rows if key in each.row["swept"]):
+        for each in (each for each in rows if key in each.row["swept"] and not each.row["added"]):
             others = [f"{name}={v}" for name, v in each.row["swept"].items() if name != key]
             lines[", ".join([each.row["label"], *others])].append(each)
         for name, line in lines.items():
-            x = np.array([each.row["swept"][key] for each in line], float)
-            part = f"{name}: {word} from {key}={x.min():g} to {x.max():g}"
-            x -= x.mean()
-            yield part, _contrast(line, sign * np.ptp(x) * x / (x @ x), metric) if x.any() else None
+            yield name, str(key), sign, sorted(line, key=lambda each: each.row["swept"][key])
+
+
+def _trends(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
+    """The change along each repeat's least-squares line, from the lowest value to the highest."""
+    for name, key, sign, line in _lines(claim, rows):
+        x = np.array([each.row["swept"][key] for each in line], float)
+        part = f"{name}: fitted {_WORDS[sign]} from {key}={x[0]:g} to {x[-1]:g}"
+        x -= x.mean()
+        yield part, _contrast(line, sign * np.ptp(x) * x / (x @ x), metric) if x.any() else None
+
+
+def _reversals(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
+    """Stretches that clearly run against a trend, as past the top of a hill."""
+    for name, key, sign, line in _lines(claim, rows):
+        for pair in combinations(line, 2):
+            effect = _contrast(pair, [-sign, sign], metric)
+            if effect and effect.high is not None and effect.high < 0:
+                first, last = (each.row["swept"][key] for each in pair)
+                yield f"{name}: {_WORDS[sign]} from {key}={first:g} to {last:g}", effect
 
 
 def claims_table(record: StudyRecord, found: Sequence[Finding]) -> Table:

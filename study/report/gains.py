@@ -24,25 +24,23 @@ def reference_of(rows: Sequence[RowScores]) -> RowScores:
 def gains(rows: Sequence[RowScores], metric: str) -> list[Gain]:
     """One a row; empty for the reference itself, and until both rows are finished."""
     reference = reference_of(rows)
-    others = [each for each in rows if each is not reference]
     base = reference.values(metric)
-    effects = [
-        Effect.of(np.subtract(each.values(metric), base).tolist())
+    effects = {
+        place: Effect.of(np.subtract(each.values(metric), base).tolist())
         if each.complete and reference.complete
         else None
-        for each in others
-    ]
-    adjusted = holm([effect and effect.p for effect in effects])
-    found = [
-        Gain(
-            effect.mean / float(np.mean(base)) if any(base) else None,
-            effect.p,
-            p_holm,
-            unpaired_p(each.values(metric), base) if each.plan["unpaired_level"] else None,
-        )
-        if effect
-        else Gain()
-        for each, effect, p_holm in zip(others, effects, adjusted, strict=True)
-    ]
-    found.insert([each is reference for each in rows].index(True), Gain())
+        for place, each in enumerate(rows)
+        if each is not reference
+    }
+    adjusted = holm([effect.p if effect else None for effect in effects.values()])
+    found = [Gain()] * len(rows)
+    for (place, effect), p_holm in zip(effects.items(), adjusted, strict=True):
+        if effect:
+            relative = effect.mean / float(np.mean(base)) if any(base) else None
+            unpaired = (
+                unpaired_p(rows[place].values(metric), base)
+                if reference.plan["unpaired_level"]
+                else None
+            )
+            found[place] = Gain(relative, effect.p, p_holm, unpaired)
     return found

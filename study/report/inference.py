@@ -57,7 +57,7 @@ def judge(parts: Sequence[Effect | None]) -> tuple[Verdict, int | None]:
 
     Asking all parts to pass needs no correction. Looking for one that fails does.
     """
-    adjusted = holm([part and part.p for part in parts])
+    adjusted = holm([part.p if part else None for part in parts])
     done = {place: part for place, part in enumerate(parts) if part is not None}
     against = [
         place

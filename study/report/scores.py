@@ -28,6 +28,11 @@ class RowScores:
     def capped(self) -> bool:
         return any(result["capped"] for result in self.results)
 
+    @property
+    def one_run(self) -> bool:
+        """Every repeat is the same cell, as for a model without a seed on a given split."""
+        return self.complete and len({cell["key"] for cell in self.row["cells"]}) == 1
+
     def values(self, metric: str) -> list[float]:
         part = "validation" if self.plan["protocol"] == "validation-only" else "test"
         return [result[part][metric] for result in self.results]
@@ -37,7 +42,7 @@ class RowScores:
         return statistics.fmean(self.values(metric)) if self.complete else None
 
     def std(self, metric: str) -> float | None:
-        return statistics.stdev(self.values(metric)) if self.complete and self.planned > 1 else None
+        return statistics.stdev(self.values(metric)) if self.complete and not self.one_run else None
 
 
 def row_scores(record: StudyRecord, plan: dict[str, Any]) -> list[RowScores]:

@@ -63,7 +63,7 @@ def _block(plan: dict[str, Any], rows: list[RowScores]) -> Block:
     swept = dict.fromkeys(key for scores in rows for key in scores.row["swept"])
     columns = [("Method", [_label(scores) for scores in rows])]
     columns += [(key, [str(scores.row["swept"].get(key, "")) for scores in rows]) for key in swept]
-    emphasis = {}
+    emphasis: dict[tuple[int, int], Emphasis] = {}
     for metric in plan["metrics"]:
         emphasis |= {(row, len(columns)): kind for row, kind in _leaders(rows, metric).items()}
         columns.append((metric_title(metric), [_score(scores, metric) for scores in rows]))
@@ -141,7 +141,7 @@ def _paper(scores: RowScores, metric: str) -> list[str]:
 
 def _seeds(scores: RowScores) -> str:
     if scores.complete:
-        return str(scores.planned)
+        return "1 run" if scores.one_run and scores.planned > 1 else str(scores.planned)
     failed = f", {len(scores.failures)} failed" if scores.failures else ""
     return f"{len(scores.results)} of {scores.planned}{failed}"
 

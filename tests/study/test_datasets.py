@@ -80,7 +80,7 @@ def test_labelled_rows_read_the_same_from_npy(load, tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"train": "user,item\n0,1\n", "test": "0 2"}, r"train.txt, line 1: expected `user item"),
+        ({"train": "0,1\n", "test": "0 2"}, r"train.txt, line 1: expected `user item"),
         ({"train": "0 1\n\n1 -2\n", "test": "0 2"}, r"train.txt, line 3: .* found '1 -2'"),
         ({"train": "0 1 5\n0 2 3\n", "test": "0 4"}, r"line 2: .*`user item rating`"),
         ({"train": "0\n1\n", "test": "0 2"}, "train.txt has no interactions"),

@@ -39,8 +39,9 @@ def record_of(rows, name="data", swept=None, **changes):
         "rows": [
             {
                 **dict.fromkeys(["label", "title"], label),
-                **({"label": "X", "swept": {swept: label}} if swept else {"swept": {}}),
+                **({"label": "X", "swept": {swept: float(label)}} if swept else {"swept": {}}),
                 "group": name,
+                "added": False,
                 "paper": {"recall_at_20": 0.0696},
                 "guesses": ["loss.tau"],
                 "notes": [],
@@ -188,3 +189,13 @@ def test_latex_compiles(tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_hill_is_no_trend():
+    rows = {
+        str(x): [top + x * n / 1e5 for n in range(3)]
+        for x, top in enumerate([0.03, 0.07, 0.069, 0.066])
+    }
+    claims = [{"text": "up", "rises": "loss.gamma"}]
+    (finding,) = findings(record_of(rows, swept="loss.gamma", claims=claims))
+    assert (finding.verdict, finding.part) == ("inconclusive", "X: rise from loss.gamma=1 to 2")

@@ -10,7 +10,7 @@ from study import api
 from study.datasets import load_dataset
 from study.datasets.columns import Wanted
 from study.datasets.splits import split_for_ranking
-from study.datasets.tables import read_table
+from study.datasets.tables import read_table, read_users
 from study.datasets.values import numbers, times
 from tests.support import as_set
 from trainables.errors import InputError
@@ -104,8 +104,12 @@ def test_a_log_as_people_save_it(load, text):
         (
             'user,item,note\n1,2,"oops\n3,4,x\n5,6,y\n',
             "",
-            "the quote before 'oops' is never closed",
+            "line 2: a quote is never closed",
         ),
+        ('user,item,note\n1,a,"good\n2,b,x\n3,c,"fine"\n4,d,y\n', "", "line 2: a quote is never"),
+        ("user,item,rated_at\n1,2,3\n", "", "'rated_at' may be the time"),
+        ("user,item,date\n1,2,24-01-15\n1,3,23-12-20\n", "", "day or the month first"),
+        (b"user,item,rating,note\n1,2,3,\xe9\n1,3,x,\n", "min_rating = 1", "line 3: the rating"),
         (CLEAN + "1,2,good\n", "min_rating = 1", "line 5: the rating 'good' is not a number"),
         ("user;item;rating\n1;2;1.234\n", "min_rating = 2", "line 2: .* decimal or a thousands"),
         ("user,item,date\n1,2,01/02/2024\n", "", "line 2: .* day or the month first"),
@@ -143,7 +147,7 @@ def column_of(role, values):
             "%Y/%m/%d %H:%M",
         ),
         *("%d/%m/%Y %H:%M", "%-m/%-d/%y %-I:%M %p", "%d.%m.%Y, %H:%M", "%d-%b-%Y %H:%M:%S UTC"),
-        *("%B %-d, %Y at %I:%M%p", "%a %b %d %H:%M:%S +0000 %Y"),
+        *("%B %-d, %Y at %I:%M%p", "%a %b %d %H:%M:%S +0000 %Y", "%Y%m%dT%H%M%SZ"),
     ],
 )
 def test_each_spelling_of_a_date_is_the_same_moment(pattern):
@@ -157,6 +161,7 @@ def test_zones_dots_and_day_first_settle_a_date():
     assert (
         times(column_of("time", ["1970-01-02 01:00+01:00", "1970-01-02"])).tolist() == [86400] * 2
     )
+    assert times(column_of("time", ["Jan 2 1970 02:00 GMT+0200"])).tolist() == [86400]
     assert times(column_of("time", ["02.01.1970"])).tolist() == [86400]
     assert times(column_of("time", ["01/02/1970"]), day_first=False).tolist() == [86400]
 
@@ -195,8 +200,9 @@ def test_ids_survive_and_the_key_follows_neither_row_order_nor_format(tmp_path, 
 def test_whole_numbers_are_ids_even_where_a_gap_made_them_floats():
     dataset = api.load(pd.DataFrame({"user": [1e10, None, 2], "item": [1, 2, "x"]}))
     assert named(dataset) == {("10000000000", "1"), ("2", "x")}
-    with pytest.raises(InputError, match="ids must be text or whole numbers"):
-        api.load(pd.DataFrame({"user": [1.5], "item": [1]}))
+    for wrong in (1.5, 2.0**60, pd.Timedelta(1)):
+        with pytest.raises(InputError, match="the user column 'user' holds"):
+            api.load(pd.DataFrame({"user": [wrong], "item": [1]}))
 
 
 @pytest.mark.parametrize("kind", ["time", "last"])
@@ -245,7 +251,7 @@ def test_a_log_with_one_moment_cannot_be_split_by_time(load):
 def test_the_core_is_filtered_until_nothing_more_goes(load):
     dataset = load("user,item\na,x\na,y\nb,x\nb,y\nc,y\nc,z\nd,z\n", "core = 2")
     assert named(dataset) == {(u, i) for u in "ab" for i in "xy"}
-    assert dataset.dropped == {"pairs outside the 2-core": 3}
+    assert dataset.dropped == {"pairs outside the 2-core of the whole log": 3}
 
 
 def test_label_0_rows_are_never_positives(load):
@@ -338,3 +344,47 @@ def test_data_shows_the_columns_what_was_dropped_and_the_split(cli, tmp_path):
         "new users or items, not scored 1",
     ):
         assert words in shown
+
+
+@pytest.mark.parametrize("items", [['"Heroes" live', "b"], ['"Weird', "b", '7"'], ['"open', "b"]])
+def test_a_stray_quote_between_tabs_is_text(load, items):
+    assert set(load("user\titem\n" + "".join(f"1\t{item}\n" for item in items)).item_ids) == set(
+        items
+    )
+
+
+def test_long_and_many_lined_values_in_other_columns_do_no_harm(load):
+    text = f'user,item,note\n1,2,"is big "\n3,4,{"x" * 200_000}\n5,6,"a,b,c\nd,e,f"\n'
+    assert load(text).user_ids == ["1", "3", "5"]
+
+
+@pytest.mark.parametrize("start", ["", "u,i,r\n", "My title\n"])
+def test_numbered_columns_pass_over_a_header_or_a_title(load, start):
+    dataset = load(start + "1,2,5\n3,4,5\n", "columns = { user = 1, item = 2 }")
+    assert named(dataset) == {("1", "2"), ("3", "4")}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a,by,e\n", "Title\na,by,e,\n", "source,relation,target\na,by,e\n", "head,tail,rel\na,e,by\n"],
+)
+def test_a_graphs_columns_go_by_their_names_or_else_their_order(load, tmp_path, text):
+    load("user,item\n1,a\n", **{"kg.csv": text})
+    assert api.load(tmp_path, split="user").graph.triples.tolist() == [[0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "users", [["ann", "visitor", "carl"], ["user 1", "user 2"], ["auth0|1", "2", "3"]]
+)
+@pytest.mark.parametrize("header", ["", "User ID\n"])
+def test_a_list_of_users_loses_nobody(tmp_path, header, users):
+    (tmp_path / "users.txt").write_text(header + "\n".join(users))
+    assert read_users(tmp_path / "users.txt") == users
+
+
+def test_only_a_train_file_makes_its_neighbour_a_test_file(load, tmp_path):
+    load(CLEAN, name="ratings.csv", **{"ab_test.csv": CLEAN})
+    assert load_dataset(str(tmp_path)).split == "user"
+    (tmp_path / "ab_test.csv").rename(tmp_path / "test.txt")
+    (tmp_path / "train.txt").write_text("user,item\n7,x\n")
+    assert load_dataset(str(tmp_path)).split == "given"

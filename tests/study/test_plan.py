@@ -83,6 +83,7 @@ def test_the_papers_figures_stand_only_beside_its_datasets():
 
 def test_guesses_are_recorded_until_they_are_replaced():
     for settings, guesses in [({}, ["loss.tau"]), ({"loss.tau": 0.3}, [])]:
+        settings = settings | {"train.patience_steps": 300}  # the stand-in data is small
         assert (
             plan_of("ablation", "amazon-book", settings=settings).rows[-1].resolved.guesses
             == guesses

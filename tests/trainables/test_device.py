@@ -14,6 +14,7 @@ METHODS = [
     *(Method(name, "RCL") for name in ("MF", "NGCF", "LR-GCCF", "KGIC")),
     Method("pLightGCN", "RCL", {"train.sampler": "per_user"}),
     Method("LightGCN", "BPR", {"train.penalty": "batch", "loss.negatives": 8}),
+    Method("ENMF", "WSE"),
     Method("KGIC", "BPR", {"train.penalty": "output"}),
     Method("KGIC", "CE", {"encoder.inter": "batch"}),
     *(Method("sLightGCN", name) for name in ("MSCL", "SSM", "NNCF")),

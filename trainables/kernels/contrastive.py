@@ -9,10 +9,10 @@ import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numba.extending import intrinsic
 from torch import Tensor
 
 from trainables import kernels
+from trainables.kernels.bits import as_float
 from trainables.kernels.threads import over_rows
 from trainables.kernels.topk import top_of_row
 
@@ -116,16 +116,6 @@ _vectorised = numba.njit(
 )
 
 
-def _bit_cast(_context: Any, _bits: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(numba.float32))
-
-    return numba.float32(numba.int32), generate
-
-
-_as_float: Any = intrinsic(_bit_cast)
-
-
 @numba.njit(fastmath={"contract"})
 def _horner(coefficients: Any, x: Any) -> Any:
     value = coefficients[0]
@@ -139,7 +129,7 @@ def _exp2(x: Any) -> Any:
     """For x <= 0, in arithmetic that vectorises; libm's does not."""
     power = max(x, f32(-100))
     whole = np.floor(power + f32(0.5))
-    return _horner(_EXP2, power - whole) * _as_float(np.int32((np.int32(whole) + 127) << 23))
+    return _horner(_EXP2, power - whole) * as_float(np.int32((np.int32(whole) + 127) << 23))
 
 
 @_vectorised

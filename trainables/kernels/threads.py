@@ -18,7 +18,9 @@ def over_rows(work: Callable[[slice], T], rows: int, least: int) -> list[T]:
     if shares < 2:
         return [work(slice(0, rows))]
     ends = pairwise(rows * share // shares for share in range(shares + 1))
-    return list(_pool(threads).map(work, (slice(*pair) for pair in ends)))
+    found = list(_pool(threads).map(work, (slice(*pair) for pair in ends)))
+    torch.set_num_threads(threads)  # a new thread of the pool has lowered torch's default
+    return found
 
 
 @functools.cache

@@ -5,10 +5,10 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba.extending import intrinsic
 from torch import Tensor
 
 from trainables import kernels
+from trainables.kernels.bits import as_int
 from trainables.kernels.threads import over_rows
 
 _CHUNK = 64
@@ -35,20 +35,10 @@ def _top_of_rows(scores: np.ndarray, priority: np.ndarray, best: np.ndarray) -> 
         top_of_row(scores[row], priority, best[row])
 
 
-def _bit_cast(_context: Any, _value: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(numba.int32))
-
-    return numba.int32(numba.float32), generate
-
-
-_bits: Any = intrinsic(_bit_cast)
-
-
 @numba.njit
 def _rank(value: Any) -> Any:
     """An integer in the order of the floats, with NaN on top. Integers' maxima vectorise."""
-    bits = _bits(value)
+    bits = as_int(value)
     size = np.int32(bits & _MAGNITUDE)
     return np.int32(size if bits >= 0 or size > _INFINITY else -size)
 

@@ -3,6 +3,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from trainables import kernels
 from trainables.batch import Batch, BatchVectors
 from trainables.data import TrainingData
 from trainables.losses.base import Loss
@@ -24,6 +25,7 @@ class WeightedSquaredError(Loss):
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
+        self.longest = int(data.interactions.user_degrees.max())
         for name in ("starts", "items"):
             self.register_buffer(
                 name, torch.tensor(getattr(data.interactions, name)), persistent=False
@@ -31,10 +33,17 @@ class WeightedSquaredError(Loss):
 
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
         weight, users, items = self.config.unseen_weight, output.users, output.items
-        ends = self.starts[batch.users + 1]
-        counts = ends - self.starts[batch.users]
-        rows = torch.repeat_interleave(counts)
-        entries = torch.arange(len(rows), device=rows.device) + (ends - counts.cumsum(0))[rows]
-        scores = (F.embedding(rows, users) * F.embedding(self.items[entries], items)).sum(1)
+        scores = self._own_scores(
+            users, items, self.starts[batch.users], self.starts[batch.users + 1]
+        )
         everything = ((users.T @ users) * (items.T @ items)).sum()
         return ((1 - weight) * scores.square() - 2 * scores).sum() + weight * everything
+
+    def _own_scores(self, users: Tensor, items: Tensor, starts: Tensor, ends: Tensor) -> Tensor:
+        """Off the host they are padded with zeros, which add nothing, to keep one shape."""
+        entries = starts[:, None] + torch.arange(self.longest, device=starts.device)
+        own = entries < ends[:, None]
+        if not kernels.on_host(users.device):
+            return (users @ items.T).gather(1, self.items[entries * own]) * own
+        rows = torch.repeat_interleave(ends - starts)
+        return (F.embedding(rows, users) * F.embedding(self.items[entries[own]], items)).sum(1)
