@@ -2,13 +2,16 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from benchmarks.contender import BATCH, WIDTH, Actions, Task
 from benchmarks.plain import PlainRCL
@@ -88,6 +91,17 @@ def plain(task: Task) -> Actions:
     return {"step": step}
 
 
+def _product_with(
+    matrix: scipy.sparse.csr_array, device: torch.device
+) -> Callable[[Tensor], Tensor]:
+    starts, columns, weights = (
+        torch.tensor(a, device=device) for a in (matrix.indptr, matrix.indices, matrix.data)
+    )
+    return lambda table: F.embedding_bag(
+        columns, table, starts[:-1], mode="sum", per_sample_weights=weights
+    )
+
+
 def _floor(task: Task, *, in_batch: bool = False, maps: int = 0, depths: int = 1) -> Actions:
     """Two whole sparse products for each layer but the last, which needs the batch's rows alone."""
     graph = symmetric_graph(_pairs(task, task.train)).to(task.device)
@@ -96,7 +110,15 @@ def _floor(task: Task, *, in_batch: bool = False, maps: int = 0, depths: int = 1
     users, items = random(task.n_users, depths * WIDTH), random(task.n_items, depths * WIDTH)
     batch, block, scores = random(BATCH, WIDTH), random(128, BATCH), random(256, task.n_items)
 
+    pairs = task.train[:, np.random.default_rng(0).integers(task.train.shape[1], size=BATCH)]
+    negatives = np.random.default_rng(1).integers(task.n_items, size=0 if in_batch else BATCH)
+    nodes = np.unique(np.concatenate([pairs[0], pairs[1] + task.n_users, negatives + task.n_users]))
+    starts, columns, weights = (array.cpu().numpy() for array in graph.rows.arrays(is_sorted=True))
+    last = scipy.sparse.csr_array((weights, columns, starts))[graph.places.cpu().numpy()[nodes]]
+    forward, backward = (_product_with(each.tocsr(), task.device) for each in (last, last.T))
+
     def step() -> None:
+        backward(forward(table))
         for _ in range(2 * (task.layers - 1)):
             graph.rows.times(table, is_sorted=True)
         for _ in range(maps * (task.layers - 1)):
