@@ -106,8 +106,10 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
     per_dataset = math.ceil(len(panels) / frame.panel.nunique())
     columns = min(4, per_dataset if per_dataset > 1 else len(panels))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure((max(4.4, 3.4 * columns), 2.5 * rows + 0.8), layout="constrained")
     order = list(frame.series.unique())
+    legend_rows = math.ceil(len(order) / (2 * columns)) if chart.kind in _OVER_X else 0
+    height = 2.5 * rows + 0.6 + 0.2 * legend_rows
+    figure = Figure((max(4.4, 3.4 * columns), height), layout="constrained")
     legend = {}
     for place, ((panel, x_label, y_label), points) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, place, title=panel, xlabel=x_label, ylabel=y_label)

@@ -68,7 +68,7 @@ def _epoch_seconds(history: list[dict[str, Any]]) -> float | None:
 
 def _costs(plan: dict[str, Any], rows: Sequence[RowScores]) -> Block:
     lines = []
-    for scores in rows:
+    for scores in (scores for scores in rows if scores.complete):
         line = [scores.row["title"]]
         for _, style, measure in _MEASURES:
             values = [value for value in map(measure, scores.results) if value is not None]

@@ -114,7 +114,10 @@ def _gain(gain: Gain, plan: dict[str, Any]) -> str:
 
 def _gain_notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
     seeds = rows[0].planned
-    gain = f"Best in bold, second underlined. Gain: relative to {reference_of(rows).row['title']}."
+    best = "Best" if all(scores.complete for scores in rows) else "Best finished row"
+    gain = (
+        f"{best} in bold, second underlined. Gain: relative to {reference_of(rows).row['title']}."
+    )
     if seeds == 1:
         return [f"{gain} One seed allows no test."]
     notes = [
