@@ -27,8 +27,8 @@ from trainables.sampling import Sampler
 from trainables.selection import CPU
 
 
-def _tests_pass() -> bool:
-    command = [sys.executable, "-m", "pytest", "-q", "tests/trainables", "-k", "cuda"]
+def _tests_pass(path: str) -> bool:
+    command = [sys.executable, "-m", "pytest", "-q", "tests/trainables", "-k", path]
     return subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == 0
 
 
@@ -64,7 +64,8 @@ def main(
     """Exits with 1 if a check fails. `--device cpu` rehearses it on a host with no GPU."""
     if device != "cpu" and not torch.cuda.is_available():
         raise SystemExit("torch sees no GPU")
-    checks = {"the GPU tests pass": _tests_pass()}
+    path = "portable" if device == "cpu" else "cuda"
+    checks = {f"the {path} tests pass": _tests_pass(path)}
     split = split_for_ranking(load_dataset(dataset), 0)
     train, validation = split.selection.train.interactions, split.selection.validation
     assert isinstance(validation, Interactions)

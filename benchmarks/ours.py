@@ -15,6 +15,7 @@ from torch import Tensor
 
 from benchmarks.contender import BATCH, WIDTH, Actions, Task
 from benchmarks.plain import PlainRCL
+from trainables import kernels
 from trainables.batch import Batch
 from trainables.data import Interactions, TrainingData
 from trainables.encoders.graph import symmetric_graph
@@ -47,6 +48,7 @@ def _ours(
     batches = _whole_batches(trainer)
     trainer.score(test.where(test.users == test.users[0]))  # loads its compiled code
     if compiled:  # on CUDA this mode also records CUDA graphs, and fuses the loss
+        kernels.compiled = lambda tensor: False  # only the portable path can be traced
         vars(trainer)["objective"] = torch.compile(trainer.objective, mode="reduce-overhead")
 
     def step() -> None:
