@@ -24,7 +24,7 @@ from study.datasets.splits import split_for_ranking
 from trainables.data import Interactions
 
 # What our trainer sets for itself, so that the others gain from it too.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 29)}
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str((1 << 31) - 1)}
 
 GROUPS = {
     "pLightGCN-RCL": (

@@ -35,7 +35,7 @@ def tuned_for_training() -> Iterator[None]:
         # By default each table-sized buffer goes back to the system and is faulted in again.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 1 << 28)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 29)
+        mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
     # Weight decay drives unused rows towards denormals, which are many times slower.
     torch.set_flush_denormal(True)
     try:

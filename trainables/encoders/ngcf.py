@@ -39,11 +39,11 @@ def side_by_side(
 ) -> Tensor:
     """The table's rows, then each layer's at unit length."""
     *inner, last = layers
-    depths = []
+    depths, table, rows = [], graph.sorted(table), graph.places[nodes]
     for layer in inner:
-        depths.append(F.embedding(nodes, table))
+        depths.append(F.embedding(rows, table))
         table = layer(table, graph @ table)
-    own, neighbours = graph.propagate(table, 1, nodes)
+    own, neighbours = graph.propagate(table, 1, nodes, is_sorted=True)
     depths += [own, last(own, neighbours)]
     return torch.cat([depths[0], *map(F.normalize, depths[1:])], dim=1)
 

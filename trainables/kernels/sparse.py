@@ -33,8 +33,10 @@ def _product(starts: Tensor, columns: Tensor, weights: Tensor, table: Tensor) ->
 def _similar_rows_together(matrix: scipy.sparse.csr_array) -> np.ndarray:
     """Random vectors, smoothed over the graph, end with the same signs where nodes are close."""
     vectors = np.random.default_rng(0).standard_normal((matrix.shape[0], _SIGN_BITS), np.float32)
+    edges = (matrix != 0).astype(np.float32)
+    scale = edges.sum(1).clip(min=1)[:, None] ** -0.5
     for _ in range(_SMOOTHING_ROUNDS):
-        vectors = matrix @ vectors + vectors
+        vectors += scale * (edges @ (scale * vectors))
     vectors /= np.abs(vectors).sum(1, keepdims=True)
     signs = (vectors - vectors.mean(0)) @ np.linalg.eigh(np.cov(vectors.T)).eigenvectors > 0
     # A bipartite graph's sides read different halves of the table, so they stay apart.
@@ -84,22 +86,30 @@ class _Rows(nn.Module):
 class SparseMatrix(nn.Module):
     """A square matrix `A`, stored with its transpose so that backward passes build nothing."""
 
+    order: Tensor
     places: Tensor
     """Where each node lies in a sorted table."""
 
     def __init__(self, matrix: scipy.sparse.sparray, *, symmetric: bool = False) -> None:
         super().__init__()
         order = _similar_rows_together(scipy.sparse.csr_array(matrix, dtype=np.float32))
+        self.register_buffer("order", torch.from_numpy(order), persistent=False)
         self.register_buffer("places", torch.from_numpy(order.argsort()), persistent=False)
         self.rows = _Rows(matrix, order)
         self.transposed = self.rows if symmetric else _Rows(matrix.T, order)
 
+    def sorted(self, table: Tensor) -> Tensor:
+        return _Sorting.apply(table, self)
+
     def __matmul__(self, table: Tensor) -> Tensor:
+        """Both the table and the product are sorted."""
         return _Product.apply(table, self)
 
-    def propagate(self, table: Tensor, layers: int, nodes: Tensor) -> Tensor:
+    def propagate(
+        self, table: Tensor, layers: int, nodes: Tensor, is_sorted: bool = False
+    ) -> Tensor:
         """`(A^k @ table)[nodes]` for k = 0..layers, as (layers + 1, len(nodes), d)."""
-        return _Propagation.apply(table, self, layers, nodes)
+        return _Propagation.apply(table, self, layers, nodes, is_sorted)
 
     def unsorted(self, table: Tensor) -> Tensor:
         return table.index_select(0, self.places)
@@ -121,16 +131,27 @@ class SparseMatrix(nn.Module):
         return product if is_sorted else self.unsorted(product)
 
 
+class _Sorting(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, matrix: SparseMatrix) -> Tensor:
+        ctx.matrix = matrix
+        return table.index_select(0, matrix.order)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.matrix.unsorted(gradient), None
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.matrix = matrix
-        return matrix.unsorted(matrix.rows.times(table, is_sorted=False))
+        return matrix.rows.times(table, is_sorted=True)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix.unsorted(ctx.matrix.transposed.times(gradient, is_sorted=False)), None
+        return ctx.matrix.transposed.times(gradient, is_sorted=True), None
 
 
 class _Propagation(torch.autograd.Function):
@@ -138,33 +159,34 @@ class _Propagation(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, table: Tensor, matrix: SparseMatrix, layers: int, nodes: Tensor
+        ctx: Any, table: Tensor, matrix: SparseMatrix, layers: int, nodes: Tensor, is_sorted: bool
     ) -> Tensor:
-        ctx.matrix, ctx.nodes = matrix, nodes
-        rows, picked = matrix.places[nodes], table.new_empty(layers + 1, len(nodes), table.shape[1])
-        torch.index_select(table, 0, nodes, out=picked[0])
+        rows = matrix.places[nodes]
+        ctx.matrix, ctx.is_sorted, ctx.rows = matrix, is_sorted, rows
+        ctx.first_rows = rows if is_sorted else nodes
+        picked = table.new_empty(layers + 1, len(nodes), table.shape[1])
+        torch.index_select(table, 0, ctx.first_rows, out=picked[0])
         for layer in range(1, layers):
-            table = matrix.rows.times(table, is_sorted=layer > 1)
+            table, is_sorted = matrix.rows.times(table, is_sorted), True
             torch.index_select(table, 0, rows, out=picked[layer])
         if layers:
-            picked[layers] = matrix.times_at(table, rows, is_sorted=layers > 1)
+            picked[layers] = matrix.times_at(table, rows, is_sorted)
         return picked
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        matrix, nodes, layers = ctx.matrix, ctx.nodes, len(gradients) - 1
-        rows = matrix.places[nodes]
+    def backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, None, None, None, None]:
+        matrix, rows, layers = ctx.matrix, ctx.rows, len(gradients) - 1
         if layers:
-            total = matrix.spread(gradients[layers], rows, is_sorted=layers > 1)
+            total = matrix.spread(gradients[layers], rows, ctx.is_sorted or layers > 1)
         else:
             total = gradients.new_zeros(len(matrix.places), gradients.shape[2])
         for layer in reversed(range(1, layers)):
-            total = matrix.transposed.times(
-                total.index_add_(0, rows, gradients[layer]), is_sorted=True
-            )
-        total = matrix.unsorted(total) if layers > 1 else total
-        return total.index_add_(0, nodes, gradients[0]), None, None, None
+            total = total.index_add_(0, rows, gradients[layer])
+            total = matrix.transposed.times(total, is_sorted=True)
+        if layers > 1 and not ctx.is_sorted:
+            total = matrix.unsorted(total)
+        return total.index_add_(0, ctx.first_rows, gradients[0]), None, None, None, None
 
 
 _Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
