@@ -20,7 +20,7 @@ from study.execution.inline import inline_device
 from study.options import Options, Resources, parse_protocol
 from study.recommend import tables
 from study.recommend.choice import choose
-from study.requests import request_for_methods, requests_for
+from study.requests import requests_for, requests_for_methods
 from study.results import Results
 from trainables.cell import run_cell
 from trainables.errors import InputError, match_name
@@ -74,9 +74,7 @@ def train(
 ) -> dict[str, Any]:
     """A study's first cell of one method, in this process. Returns its `result.json`."""
     dataset, folder = _loaded(data), Results.at(results)
-    requests = request_for_methods(
-        "methods", [method], _options(dataset, settings, validation_only, seeds=1)
-    )
+    requests = requests_for_methods([method], _options(dataset, settings, validation_only, seeds=1))
     (plan,) = runner.plan_all(requests, folder, [dataset])
     (repeat,) = plan.wanted()
     assert repeat.cell
@@ -100,7 +98,7 @@ def run(
     if isinstance(study, str | Path):
         requests = requests_for(str(study), [], [], options)
     else:
-        requests = request_for_methods("methods", study, options)
+        requests = requests_for_methods(study, options)
     plans = runner.plan_all(requests, folder, [dataset])
     if failed := runner.run(plans, folder, Resources(inline=inline)):
         raise RuntimeError(

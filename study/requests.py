@@ -7,7 +7,7 @@ from pathlib import Path
 
 from search_spaces.space import is_own_space, read_space
 from search_spaces.stored import Block
-from search_spaces.study import MethodEntry, Study, read_study, study_file
+from search_spaces.study import MethodEntry, Study, read_study, split_method, study_file
 from study.options import Options
 from study.plan import Request
 from study.results import RESERVED_NAMES
@@ -36,10 +36,10 @@ def requests_for(
     return _with_space(requests, options) if options.trials else requests
 
 
-def request_for_methods(name: str, methods: Sequence[str], options: Options) -> list[Request]:
-    study = Study(title="Methods", methods=[MethodEntry(method=method) for method in methods])
-    requests = [Request(name, f"{name}.toml", study, rows_of(study, options), options)]
-    return _with_space(requests, options) if options.trials else requests
+def requests_for_methods(methods: Sequence[str], options: Options) -> list[Request]:
+    """A grid of the first, with the others added."""
+    parts = split_method(methods[0]) if methods else []
+    return requests_for("grid", parts[:1], parts[1:], replace(options, add=methods[1:]))
 
 
 def _with_space(requests: list[Request], options: Options) -> list[Request]:

@@ -84,9 +84,8 @@ class Method:
             section, name = match_name("key", key, keys).split(".", 1)
             values[section][name] = value
         if "loss" in sections:
-            for key, value in (
-                _validated("loss", sections["loss"], values["loss"]).implied().items()
-            ):
+            loss = _validated("loss", sections["loss"], values["loss"])
+            for key, value in loss.implied().items():
                 section, name = key.split(".", 1)
                 if key in keys:
                     values[section].setdefault(name, value)

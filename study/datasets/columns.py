@@ -9,6 +9,7 @@ from trainables.errors import InputError
 
 _USERS = "user customer member visitor client account reviewer"
 _ITEMS = "item product movie artist track song book article business game video anime recipe"
+_TIMES = "time date ts tdat createdat eventtime eventdate unixtime unixreviewtime"
 
 
 def _ids(nouns: str) -> list[str]:
@@ -22,17 +23,7 @@ _USUAL = {
     "label": [["label"], ["clicked", "click", "isclick", "liked"]],
     "time": [
         ["timestamp", "datetime"],
-        [
-            "time",
-            "date",
-            "ts",
-            "tdat",
-            "createdat",
-            "eventtime",
-            "eventdate",
-            "unixtime",
-            "unixreviewtime",
-        ],
+        _TIMES.split(),
     ],
     "head": [[*_ids("head"), "h", "subject"]],
     "relation": [[*_ids("relation"), "r", "predicate"]],
@@ -91,23 +82,21 @@ class Wanted:
         others = [n for n, name in enumerate(header) if name and [n] not in found.values()]
         return dict(zip(roles, others, strict=False))
 
-    def places(self, header: Sequence[str], where: str, is_real: bool = True) -> dict[str, int]:
+    def places(self, header: Sequence[str], where: str, is_made_up: bool = False) -> dict[str, int]:
         places = self.numbered
-        if self.in_order and not (is_real and sum(map(bool, header)) != len(self.needed)):
+        if self.in_order and (is_made_up or sum(map(bool, header)) == len(self.needed)):
             places = self._filled_in_order(header)
-        for role, found in self.matches(header).items():
-            taken = {n for other, n in places.items() if other != role}
-            taken |= {
-                n
-                for n, name in enumerate(header)
-                for other, given in self.named.items()
-                if other != role and given == name
-            }
-            found = [places[role]] if role in places else [n for n in found if n not in taken]
+        matches = self.matches(header)
+        taken = {*places.values(), *(n for role in self.named for n in matches.get(role, ()))}
+        for role, found in matches.items():
+            if role in places:
+                found = [places[role]] if places[role] < len(header) else []
+            elif role not in self.named:
+                found = [n for n in found if n not in taken]
             if len(found) > 1:
                 names = " or ".join(repr(header[n]) for n in found)
                 raise InputError(f"{where}: the {role} could be {names}; {_remedy(role)}")
-            if found and found[0] < len(header):
+            if found:
                 places[role] = found[0]
             elif role in self.needed or self.named.get(role):
                 given = f" {self.named[role]!r}" if role in self.named else ""
@@ -115,17 +104,20 @@ class Wanted:
                 raise InputError(
                     f"{where}: there is no {role} column{given} among {shown!r}; {_remedy(role)}"
                 )
-        unused = [name for n, name in enumerate(header) if n not in places.values()]
-        if "time" in self.optional and "time" not in {*places, *self.named}:
-            for name in filter(_LIKE_A_TIME.search, unused):
-                raise InputError(
-                    f"{where}: {name!r} may be the time of each row; in a dataset TOML, "
-                    f'give columns.time = "{name}" to split by it, or split = "user"'
-                )
+        self._check(places, header, where)
+        return places
+
+    def _check(self, places: Mapping[str, int], header: Sequence[str], where: str) -> None:
         for first, second in combinations(places, 2):
             if places[first] == places[second]:
                 raise InputError(f"{where}: one column cannot be both the {first} and the {second}")
-        return places
+        unused = [name for n, name in enumerate(header) if n not in places.values()]
+        is_open = "time" in self.optional and "time" not in {*places, *self.named}
+        if is_open and (name := next(filter(_LIKE_A_TIME.search, unused), None)):
+            raise InputError(
+                f"{where}: {name!r} may be the time of each row; in a dataset TOML, "
+                f'give columns.time = "{name}" to split by it, or split = "user"'
+            )
 
 
 def _ids_first(places: list[int], header: Sequence[str]) -> list[int]:

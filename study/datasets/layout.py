@@ -140,4 +140,4 @@ def find_places(layout: Layout, wanted: Wanted) -> tuple[dict[str, int], list[st
     count = len(layout.first_row[:: layout.text.stride])
     header = [name.strip() for name in layout.header] or [f"column {n + 1}" for n in range(count)]
     line = layout.skipped + (not layout.header)
-    return wanted.places(header, f"{layout.text.path}, line {line}", bool(layout.header)), header
+    return wanted.places(header, f"{layout.text.path}, line {line}", not layout.header), header

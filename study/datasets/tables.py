@@ -148,7 +148,7 @@ def _has_quotes(path: Path) -> bool:
 def _read_text(path: Path, wanted: Wanted) -> Table:
     layout = find_layout(path, wanted)
     places, header = find_places(layout, wanted)
-    if _has_quotes(path) and layout.text.quoted:
+    if quotes := _has_quotes(path) and layout.text.quoted:
         layout = layout.with_quotes_checked()
     text = layout.text
     named = (len(header) - 1) * text.stride + 1
@@ -169,7 +169,13 @@ def _read_text(path: Path, wanted: Wanted) -> Table:
 
         return text.place(found, layout.skipped)
 
-    columns = {role: _tidy(table[str(n)], trim=True) for role, n in places.items()}
+    columns = {role: table[str(n)] for role, n in places.items()}
+    if quotes:  # Arrow keeps those that follow a space, as in `"a", "b"`
+        columns = {
+            role: pc.replace_substring_regex(each, r'^ +"(.*)" *$', r"\1")
+            for role, each in columns.items()
+        }
+    columns = {role: _tidy(each, trim=True) for role, each in columns.items()}
     names = {role: header[n // text.stride] for role, n in places.items()}
     return _without_blanks(Table(str(path), columns, names, place_of, text.separator), wanted)
 

@@ -46,11 +46,9 @@ def plans_in(results: Results) -> list[dict[str, Any]]:
 
 def _finished_rows(results: Results, dataset: Dataset) -> Iterator[_Row]:
     for plan in plans_in(results):
-        for row in (
-            plan["rows"]
-            if plan["dataset"] == dataset.name or plan["data_key"] == dataset.key
-            else ()
-        ):
+        if plan["dataset"] != dataset.name and plan["data_key"] != dataset.key:
+            continue
+        for row in plan["rows"]:
             folders = [
                 (cell["split_seed"], Folder.of_cell(results.root, str(cell["key"])))
                 for cell in row["cells"]

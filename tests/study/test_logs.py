@@ -74,6 +74,7 @@ def random_log(seed, rows=600):
         CLEAN.replace(",", " "),
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", ", "),
+        '"user", "item", "rating"\n"007", "NA", "4.5"\n"7", "null", "3"\n"7", "1e3", "5"\n',
         CLEAN.replace("\n", "\n\n,,\n  \n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", ",\n").replace("rating,", "rating"),
