@@ -37,7 +37,7 @@ def test_a_search_starts_from_the_defaults_prunes_and_runs_its_winner_and_plots(
     done = quick(*SEARCH, *LONGER, "--trials", 8, "--seeds", 2)
     trials = trials_of(results)
     assert list(trials.columns[:5]) == ["dataset", "method", "trial", "state", "value"]
-    assert trials.loc[0, ["loss.tau", "loss.gamma", "train.lr"]].tolist() == [0.2, 3, 0.01]
+    assert trials.loc[0, ["loss.tau", "loss.gamma", "train.lr"]].tolist() == [1, 3, 0.01]
     assert set(trials.state) == {"complete", "pruned"}
     assert (
         len(list(results.glob("selections/*/result.json"))) == sum(trials.state == "complete") + 1
@@ -130,12 +130,12 @@ def test_a_search_whose_trials_all_fail_leaves_a_gap(quick):
 
 def test_a_default_outside_the_range_is_still_the_first_trial(quick, results, tmp_path):
     space = space_file(
-        tmp_path, "loss.tau = { low = 0.5, high = 1 }\nloss.gamma = { choices = [1, 2] }"
+        tmp_path, "loss.tau = { low = 0.1, high = 0.5 }\nloss.gamma = { choices = [1, 2] }"
     )
     quick(*SEARCH, "--space", space, "--trials", 3)
     trials = trials_of(results)
-    assert trials.loc[0, ["loss.tau", "loss.gamma"]].tolist() == [0.2, 3]
-    assert trials["loss.tau"][1:].between(0.5, 1).all()
+    assert trials.loc[0, ["loss.tau", "loss.gamma"]].tolist() == [1, 3]
+    assert trials["loss.tau"][1:].between(0.1, 0.5).all()
 
 
 def test_tuned_rows_stay_seven_different_methods(quick, results):

@@ -42,7 +42,7 @@ def test_mlflow_has_a_run_a_cell_with_settings_curves_and_metrics(quick, results
     assert sorted(runs) == ["MF-BPR seed 0", "MF-BPR seed 1", "MF-RCL seed 0", "MF-RCL seed 1"]
     run, client = runs["MF-RCL seed 1"], Store(Results.at(results)).client
     cell = json.loads((results / "cells" / run.data.tags["cell"] / "result.json").read_text())
-    assert (run.info.status, run.data.params["loss.tau"]) == ("FINISHED", "0.2")
+    assert (run.info.status, run.data.params["loss.tau"]) == ("FINISHED", "1.0")
     assert run.data.metrics["recall_at_20"] == cell["test"]["recall_at_20"]
     curve = client.get_metric_history(run.info.run_id, "curve/loss")
     assert [point.value for point in curve] == [epoch["loss"] for epoch in cell["history"]]
