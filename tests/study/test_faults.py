@@ -46,6 +46,7 @@ def test_cells_that_run_out_of_memory_leave_gaps_and_the_others_finish(results, 
 
 def test_training_goes_on_while_the_mlflow_server_is_away(mlflow_server, quick, results, signals):
     words = ["grid", "--encoders", "MF", "--losses", f"{PARTS}:Held", "--set", "train.epochs=5"]
+    words += ["--set", "train.batch_size=2048"]  # one step an epoch, so it holds after a checkpoint
     words += ["--set", f"loss.signals={signals}", "--tracking-uri", mlflow_server.url]
 
     def our_runs():
@@ -105,6 +106,7 @@ def test_a_full_disk_loses_nothing(quick, results, tmp_path):
 
 def test_a_second_driver_on_a_folder_is_refused(quick, results, signals, tiny):
     words = ["grid", "--encoders", "MF", "--losses", f"{PARTS}:Held", "--seeds", 1, "--inline"]
+    words += ["--set", "train.batch_size=2048"]  # one step an epoch, so it holds after a checkpoint
     words += ["--datasets", tiny, "--results", results, "--set", "train.epochs=4"]
     first = start(*words, "--set", f"loss.signals={signals}")
     wait_until(lambda: list(signals.glob("local.*")), first)

@@ -42,6 +42,7 @@ def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without
     shutil.copytree(tiny, folder / "data")
     shutil.copy(PARTS, folder / "mine.py")
     words = ["grid", "--encoders", "pLightGCN", "--losses", "RCL,mine.py:Held", "--seeds", 1]
+    words += ["--set", "train.batch_size=2048"]  # one step an epoch, so it holds after a checkpoint
     words += ["--datasets", "./data", "--set", "train.epochs=8", "--set", f"loss.signals={signals}"]
 
     first = start(*words, cwd=folder, env={"HOME": str(home)})
