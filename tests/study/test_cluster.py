@@ -79,8 +79,8 @@ def test_a_job_with_a_plugin_survives_a_dead_node(
     monkeypatch.chdir(tmp_path)
     shutil.copy(PARTS, "mine.py")
     words = ["grid", "--encoders", "pLightGCN", "--losses", "mine.py:Held", "--datasets", tiny]
-    words += ["--set", "train.batch_size=2048"]  # one step an epoch, so it holds after a checkpoint
     words += ["--seeds", 4, "--set", "train.epochs=6", "--set", f"loss.signals={signals}"]
+    words += ["--set", "train.batch_size=2048"]  # one step an epoch, so it holds after a checkpoint
     shared = tmp_path / "shared"
     there = ["--results", shared, "--tracking-uri", mlflow_server.url]
     job = start("submit", "--address", cluster.url, "--", *words, *there, env=cluster.env)
