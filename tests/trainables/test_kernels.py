@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -6,6 +10,7 @@ import torch.nn.functional as F
 
 from tests import equations
 from tests.equations import relative_error
+from tests.support import ROOT
 from trainables.kernels.activation import leaky_sum
 from trainables.kernels.contrastive import Terms, contrastive_loss
 from trainables.kernels.sparse import SparseMatrix
@@ -138,3 +143,25 @@ def test_several_threads_give_the_same_answers_and_stay_several():
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(1)
+
+
+REORDERED_SUMS = """
+import torch
+from trainables.kernels.contrastive import Terms, contrastive_loss
+from trainables.kernels.pooling import weighted_means
+torch.manual_seed(0)
+table, weights = torch.randn(256, 40, requires_grad=True), torch.rand(9, requires_grad=True)
+means = weighted_means(table, torch.randint(256, (256, 5)), weights, torch.randint(9, (256, 5)))
+contrastive_loss(*torch.nn.functional.normalize(means).chunk(2), Terms(0.2, 3, 0.2, 2)).backward()
+print(table.grad.tolist(), weights.grad.tolist())
+"""
+
+
+def test_kernels_give_the_same_bits_when_just_compiled_and_when_loaded_from_the_cache(tmp_path):
+    def gradients():
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", REORDERED_SUMS], cwd=ROOT, env=env)
+
+    compiled = gradients()
+    assert list(tmp_path.rglob("*.nbc"))
+    assert gradients() == compiled

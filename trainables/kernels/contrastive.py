@@ -110,12 +110,6 @@ def _curves(tau: float, gamma: float) -> tuple[Coefficients, Coefficients]:
     return _horner_coefficients(log_f / _LN2, 7), _horner_coefficients(log_f.deriv(), 6)
 
 
-# Sums may be reordered, but NaN must survive, so that a diverged model fails.
-_vectorised = numba.njit(
-    cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy"
-)
-
-
 @numba.njit(fastmath={"contract"})
 def _horner(coefficients: Any, x: Any) -> Any:
     value = coefficients[0]
@@ -132,7 +126,9 @@ def _exp2(x: Any) -> Any:
     return _horner(_EXP2, power - whole) * as_float(np.int32((np.int32(whole) + 127) << 23))
 
 
-@_vectorised
+# As a function of its own it would exist in two builds that sum in different orders: one for the
+# process that compiles it, and one for those that load it from the cache.
+@numba.njit(inline="always")
 def _sum_of_f(
     cosines: np.ndarray, largest: Any, log_f: Any, slope: Any, scratch: np.ndarray
 ) -> Any:
@@ -151,7 +147,8 @@ def _sum_of_f(
     return total
 
 
-@_vectorised
+# Sums may be reordered, but NaN must survive, so that a diverged model fails.
+@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
 def _into_gradient(
     block: np.ndarray,
     scales: np.ndarray,
