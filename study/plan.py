@@ -92,11 +92,9 @@ class Planner:
 
     def _task(self, request: Request) -> Task:
         dataset = self.dataset
-        on_graph = [
-            row.label for row in request.rows if row.method.parts["encoder"].cls.needs_graph
-        ]
-        if on_graph and dataset.graph is None:
-            raise InputError(f"{on_graph[0]} needs a knowledge graph, and {dataset.name} has none")
+        on_graph = [row.label for row in request.rows if row.method.needs_graph]
+        if on_graph:
+            dataset.require_graph(on_graph[0])
         default: Task = "labelled" if on_graph and dataset.negatives else "ranking"
         return request.options.task or request.study.task or default
 

@@ -161,8 +161,7 @@ def ranges_for(
 
 
 def is_wanted(row: Row, options: Options) -> bool:
-    names = [name.replace("+", "-").lower() for name in options.only]
-    return not names or row.label.replace("+", "-").lower() in names
+    return not options.only or find_row(row.label, options.only) is not None
 
 
 def resolve(row: Row, dataset: Dataset, task: Task, study: Study, options: Options) -> Resolved:

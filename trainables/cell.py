@@ -164,7 +164,8 @@ class _Run:
         part = "validation" if cell.protocol == "validation-only" else "test"
         held_out = validation if cell.protocol == "validation-only" else split.test
         relevant = held_out.positives if isinstance(held_out, LabelledRows) else held_out
-        lists = ranking.Lists.of(trainer.model, trainer.data.interactions, relevant, self.device)
+        seen, cutoffs = trainer.data.interactions, (ranking if retrains else labelled).CUTOFFS
+        lists = ranking.Lists.of(trainer.model, seen, relevant, self.device, max(cutoffs))
         if isinstance(held_out, LabelledRows) and isinstance(validation, LabelledRows):
             record[part] = labelled.evaluate(
                 trainer.model, lists, validation, held_out, self.device

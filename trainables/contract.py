@@ -156,7 +156,7 @@ _OF_TRAINED: list[Callable[[Method], None]] = [
 def outcomes(name: str) -> Iterator[tuple[str, str | None]]:
     """Each check, with why it failed if it did."""
     method = method_for(name)
-    files = [file for source in method.plugins for file in source.files()]
+    files = method.plugin_files
     for each in [*(_OF_TRAINED if method.loss else []), *_OF_ANY]:
         try:
             each(method)

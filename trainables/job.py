@@ -52,7 +52,7 @@ class Job:
         try:
             report(report_of("starting", []))
             method = shipment.deliver(self.work.method) if shipment else self.work.method
-            users_files = [file for source in method.plugins for file in source.files()]
+            users_files = method.plugin_files
             work = replace(self.work, method=method)
             if work.folder(self.results) != self.folder:
                 raise Fault(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
@@ -73,6 +74,14 @@ class Method:
     @property
     def plugins(self) -> list[Source]:
         return [Source.of(name) for name in (self.encoder, self.loss) if name and is_plugin(name)]
+
+    @property
+    def plugin_files(self) -> list[Path]:
+        return [file for source in self.plugins for file in source.files()]
+
+    @property
+    def needs_graph(self) -> bool:
+        return self.parts["encoder"].cls.needs_graph
 
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         return replace(self, overrides={**self.overrides, **values})

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainables.data import Interactions, KnowledgeGraph
+from trainables.errors import InputError
 from trainables.files import content_key
 
 
@@ -36,7 +37,7 @@ class Dataset:
     dropped_pairs: Interactions | None = None
     """In the log, though no model trains on them, and so not to be recommended."""
 
-    @property
+    @cached_property
     def everything(self) -> Interactions:
         pairs = self.positives.resized(len(self.user_ids), len(self.item_ids))
         return pairs.union(self.test) if self.test else pairs
@@ -50,6 +51,10 @@ class Dataset:
     def tags(self) -> dict[str, Any]:
         """What every stored record says of its dataset."""
         return {"dataset": self.name, "synthetic": self.synthetic}
+
+    def require_graph(self, method: str) -> None:
+        if self.graph is None:
+            raise InputError(f"{method} needs a knowledge graph, and {self.name} has none")
 
     def statistics(self) -> dict[str, int]:
         counts = {

@@ -10,6 +10,8 @@ import torch
 
 from study.console import messages
 from study.datasets.dataset import Dataset
+from study.execution.inline import inline_device
+from study.options import Resources
 from study.recommend.choice import Choice
 from trainables.data import Interactions, TrainingData
 from trainables.encoders import Model, VectorModel
@@ -26,27 +28,24 @@ from trainables.trainer import Stage, Trainer
 MOST_LISTED = 500_000_000
 
 
-def _device() -> torch.device:
-    return torch.device("cuda") if torch.cuda.is_available() else CPU
-
-
 def refit(choice: Choice, dataset: Dataset, results: Path) -> Model:
     """Its checkpoint stays, so that asking again trains nothing."""
     method, data = choice.method, TrainingData(dataset.everything, dataset.graph, dataset.negatives)
-    if method.parts["encoder"].cls.needs_graph and data.graph is None:
-        raise InputError(f"{method.name} needs a knowledge graph, and {dataset.name} has none")
+    if method.needs_graph:
+        dataset.require_graph(method.name)
     key = content_key([training_identity(method, 0, "ranking"), choice.epochs, data.fingerprint])
     folder = Folder(results / "refits" / key)
+    device = inline_device(Resources())
     try:
         with folder.locked(), tuned_for_training():
-            trainer = Trainer(method, data, 0, Stage.FINAL, _device(), folder.checkpoint)
+            trainer = Trainer(method, data, 0, Stage.FINAL, device, folder.checkpoint)
             trainer.train(
                 choice.epochs,
                 lambda done: messages.print(f"refitting: epoch {len(done)} of {choice.epochs}"),
             )
     except Exception as error:
-        files = [file for source in method.plugins for file in source.files()]
-        raise Fault(f"{method.name} failed with {describe_error(error, files)}") from error
+        cause = describe_error(error, method.plugin_files)
+        raise Fault(f"{method.name} failed with {cause}") from error
     return trainer.model.eval()
 
 
@@ -73,7 +72,7 @@ def lists(model: Model, dataset: Dataset, users: Sequence[str] | None, top: int)
     known = trained.user_degrees[numbers] > 0
     popularity = Popularity(Popularity.Config(), TrainingData(trained))
     best = np.empty((len(users), min(top, seen.n_items)), np.int64)
-    best[known] = recommend(model, seen, numbers[known], top, _device())
+    best[known] = recommend(model, seen, numbers[known], top, inline_device(Resources()))
     strangers, places = np.unique(numbers[~known], return_inverse=True)
     best[~known] = recommend(popularity, seen, strangers, top, CPU)[places]
     rows, ranks = np.nonzero(~seen.contains(numbers[:, None], best))

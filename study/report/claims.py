@@ -12,7 +12,7 @@ import pandas as pd
 from search_spaces.study import Claim
 from study.names import dataset_title, metric_title
 from study.report.inference import LEVEL, Effect, Verdict, judge
-from study.report.scores import RowScores, caveats, row_scores
+from study.report.scores import RowScores, caveats, contrast, row_scores
 from study.report.table import Block, Table, study_title
 from study.tracking.studies import StudyRecord
 from trainables.evaluation import SELECTION_METRICS
@@ -71,18 +71,13 @@ def _finding(claim: Claim, plan: dict[str, Any], rows: Sequence[RowScores]) -> F
     return Finding(claim.text, dataset_title(plan), verdict, metric, part, effect, caveats(plan))
 
 
-def _contrast(rows: Sequence[RowScores | None], weights: Any, metric: str) -> Effect | None:
-    values = [each.values(metric) for each in rows if each and each.complete]
-    return Effect.of(np.dot(weights, values).tolist()) if len(values) == len(rows) else None
-
-
 def _comparisons(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
     """`--sweep` may have replaced the rows that a claim names."""
     by_title = {each.row["title"].lower(): each for each in rows}
     for winner, losers in claim.beats.items():
         for loser in losers:
             pair = [by_title.get(title.lower()) for title in (winner, loser)]
-            yield f"{winner} less {loser}", _contrast(pair, [1, -1], metric)
+            yield f"{winner} less {loser}", contrast(pair, [1, -1], metric)
 
 
 def _lines(
@@ -104,14 +99,14 @@ def _trends(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Pa
         x = np.array([each.row["swept"][key] for each in line], float)
         part = f"{name}: fitted {_WORDS[sign]} from {key}={x[0]:g} to {x[-1]:g}"
         x -= x.mean()
-        yield part, _contrast(line, sign * np.ptp(x) * x / (x @ x), metric) if x.any() else None
+        yield part, contrast(line, sign * np.ptp(x) * x / (x @ x), metric) if x.any() else None
 
 
 def _reversals(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
     """Stretches that clearly run against a trend, as past the top of a hill."""
     for name, key, sign, line in _lines(claim, rows):
         for pair in combinations(line, 2):
-            effect = _contrast(pair, [-sign, sign], metric)
+            effect = contrast(pair, [-sign, sign], metric)
             if effect and effect.high is not None and effect.high < 0:
                 first, last = (each.row["swept"][key] for each in pair)
                 yield f"{name}: {_WORDS[sign]} from {key}={first:g} to {last:g}", effect

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from study.report.inference import Effect, holm, unpaired_p
-from study.report.scores import RowScores
+from study.report.inference import holm, unpaired_p
+from study.report.scores import RowScores, contrast
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,7 @@ def gains(rows: Sequence[RowScores], metric: str) -> list[Gain]:
     reference = reference_of(rows)
     base = reference.values(metric)
     effects = {
-        place: Effect.of(np.subtract(each.values(metric), base).tolist())
-        if each.complete and reference.complete
-        else None
+        place: contrast([each, reference], [1, -1], metric)
         for place, each in enumerate(rows)
         if each is not reference
     }

@@ -1,9 +1,13 @@
 """A plan's rows, joined with the results of their cells."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from study.report.inference import Effect
 from study.tracking.studies import StudyRecord
 
 _CAVEATS = {"paper": "best test epoch", "validation-only": "validation score, no test"}
@@ -43,6 +47,12 @@ class RowScores:
 
     def std(self, metric: str) -> float | None:
         return statistics.stdev(self.values(metric)) if self.complete and not self.one_run else None
+
+
+def contrast(rows: Sequence[RowScores | None], weights: Any, metric: str) -> Effect | None:
+    """A weighted sum of the rows, repeat by repeat. None until they are all finished."""
+    values = [each.values(metric) for each in rows if each and each.complete]
+    return Effect.of(np.dot(weights, values).tolist()) if len(values) == len(rows) else None
 
 
 def row_scores(record: StudyRecord, plan: dict[str, Any]) -> list[RowScores]:

@@ -39,7 +39,7 @@ def test_auc_is_pooled_and_f1s_threshold_comes_from_validation(seed):
     scores = (rng.normal(size=kinds.shape) + kinds % 2 + 1).round(seed).astype(np.float32)
     validation, test = np.where(kinds < 2, kinds, -1), np.where(kinds >= 2, kinds - 2, -1)
     nothing = pairs_of([[]] * 20, 150)
-    lists = Lists.of(Given(scores), nothing, rows_of(test).positives, CPU)
+    lists = Lists.of(Given(scores), nothing, rows_of(test).positives, CPU, 100)
     ours = labelled.evaluate(Given(scores), lists, rows_of(validation), rows_of(test), CPU)
 
     ones, zeros = scores[test == 1], scores[test == 0]

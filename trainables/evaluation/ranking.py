@@ -63,7 +63,7 @@ class Lists:
         seen: Interactions,
         held_out: Interactions,
         device: torch.device,
-        k: int = 100,
+        k: int,
     ) -> Self:
         users = np.flatnonzero(held_out.user_degrees)
         return cls(seen, held_out, users, recommend(model, seen, users, k, device))

@@ -18,8 +18,7 @@ class Seeds:
     """Each method yields one array of items a user, or an item."""
 
     def __init__(self, pairs: Interactions) -> None:
-        entries = np.ones(len(pairs), bool), (pairs.users, pairs.items)
-        self._by_user = scipy.sparse.csr_array(entries, shape=(pairs.n_users, pairs.n_items))
+        self._by_user = pairs.matrix().astype(bool)
         self._by_item = self._by_user.T.tocsr()
         self._items = scipy.sparse.eye_array(pairs.n_items, dtype=bool, format="csr")
 
