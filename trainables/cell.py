@@ -117,10 +117,8 @@ class _Run:
         if self.cell.protocol != "paper":
             self._select()
         if self.cell.protocol != "validation-only" or self.cell.task == "labelled":
-            started = time.time()
             with tuned_for_training():
                 self._final()
-            self.record["timings"]["final_seconds"] = round(time.time() - started, 3)
         peak = max(peak_memory_mb(), self.record.get("peak_memory_mb", 0))
         ending = {"peak_memory_mb": peak, "finished": round(time.time(), 3)}
         return self.record | ending | provenance(self.device)
@@ -176,3 +174,4 @@ class _Run:
         record["final_history"] = trainer.history
         record["learned"] |= trainer.model.describe()
         trainer.save_weights(self.folder.weights)
+        record["timings"]["final_seconds"] = trainer.seconds()

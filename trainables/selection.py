@@ -1,6 +1,5 @@
 """The select stage: choose the epoch on validation data. It is never handed test data."""
 
-import time
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -63,7 +62,6 @@ def run_selection(
     folder = selection.folder(results)
     with folder.locked(), tuned_for_training():
         if not folder.finished:
-            started = time.time()
             forget_peak_memory()
             training = Trainer(
                 selection.method,
@@ -86,9 +84,6 @@ def run_selection(
                 learned["in_batch"] = measure_batches(
                     model, data.train, data.validation, training.settings, device
                 )
-            cost = {
-                "wall_seconds": round(time.time() - started, 3),
-                "peak_memory_mb": peak_memory_mb(),
-            }
+            cost = {"wall_seconds": training.seconds(), "peak_memory_mb": peak_memory_mb()}
             folder.finish(asdict(choice) | {"learned": learned} | cost)
         return folder.result()

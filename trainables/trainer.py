@@ -61,7 +61,7 @@ class Trainer:
         checkpoint: Path | None = None,
     ) -> None:
         self.data, self.entropy, self.device = data, (seed, int(stage)), device
-        self.checkpoint = checkpoint
+        self.checkpoint, self._made = checkpoint, time.perf_counter()
         self.history: list[Epoch] = []
         self.best_state: dict[str, Tensor] = {}
         seed_everything(*self.entropy, 0)
@@ -77,6 +77,11 @@ class Trainer:
             self.sampler = sampler_for(self.loss, data, self.settings)
             self.optimiser = _optimiser(self.modules, self.settings)
             self._resume()
+        self._resumed_seconds = self._training_seconds()
+
+    def seconds(self) -> float:
+        """Since this trainer was made, and the epochs that its checkpoint already held."""
+        return round(self._resumed_seconds + time.perf_counter() - self._made, 3)
 
     def train(self, epochs: int, on_epoch: OnEpoch) -> None:
         """Train for a known number of epochs, scoring nothing."""
@@ -131,6 +136,9 @@ class Trainer:
         self.optimiser.step()
         return objective.detach()
 
+    def _training_seconds(self) -> float:
+        return self.history[-1]["seconds"] if self.history else 0.0
+
     def _best_epoch(self) -> int:
         scores = [selection_score(epoch["metrics"]) for epoch in self.history]
         return scores.index(max(scores)) + 1 if scores else 0
@@ -147,11 +155,10 @@ class Trainer:
         loss = float(total) / steps
         if not math.isfinite(loss):
             raise Diverged(f"the loss became {loss} in epoch {done + 1}")
-        earlier = self.history[-1]["seconds"] if done else 0.0
         return {
             "epoch": done + 1,
             "steps": (done + 1) * steps,
-            "seconds": round(earlier + time.perf_counter() - started, 4),
+            "seconds": round(self._training_seconds() + time.perf_counter() - started, 4),
             "timestamp": round(time.time(), 3),
             "loss": loss,
         }

@@ -103,6 +103,26 @@ def test_a_cell_interrupted_after_every_epoch_gives_the_same_numbers(
     assert len(interruptions) == len(whole["history"]) + len(whole["final_history"])
 
 
+def test_a_resumed_cell_counts_the_time_of_its_earlier_epochs(split, tmp_path):
+    def interrupt_as_if_after_an_hour(stage, history):
+        (checkpoint,) = tmp_path.rglob("checkpoint.pt")
+        state = torch.load(checkpoint, weights_only=True)
+        if len(history) == 1:
+            state["history"][0]["seconds"] = 3600
+            torch.save(state, checkpoint)
+            raise KeyboardInterrupt
+
+    cell = Cell.of(RCL, split)
+    for _ in Stage:
+        with pytest.raises(KeyboardInterrupt):
+            run_cell(cell, split, tmp_path, CPU, interrupt_as_if_after_an_hour)
+    timings = run_cell(cell, split, tmp_path)["timings"]
+    assert {stage: seconds // 3600 for stage, seconds in timings.items()} == {
+        "select_seconds": 1,
+        "final_seconds": 1,
+    }
+
+
 @pytest.mark.parametrize(
     "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:5000] + bytes(99) + b[5099:]]
 )
