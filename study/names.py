@@ -1,8 +1,10 @@
 """How things are called in every output."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from trainables.errors import match_name
 
 
 def dataset_title(record: Mapping[str, Any]) -> str:
@@ -21,6 +23,11 @@ def find_row(name: str, titles: Iterable[str]) -> str | None:
     """Letter case aside, and whether `+` or `-` joins an encoder to its loss."""
     plain = {title.lower().replace("+", "-"): title for title in titles}
     return plain.get(name.lower().replace("+", "-"))
+
+
+def match_row(kind: str, name: str, titles: Sequence[str]) -> str:
+    """`find_row`, or an error with a suggestion."""
+    return find_row(name, titles) or match_name(kind, name, titles)
 
 
 def without_password(text: str) -> str:

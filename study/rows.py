@@ -9,7 +9,7 @@ from search_spaces.space import Range, own_ranges
 from search_spaces.stored import Block, stored_blocks
 from search_spaces.study import Claim, MethodEntry, Study, parse_method
 from study.datasets.dataset import Dataset
-from study.names import find_row
+from study.names import find_row, match_row
 from study.options import Options
 from trainables.data import Task
 from trainables.errors import InputError, match_name
@@ -122,9 +122,9 @@ def _check_block(block: Block, rows: Sequence[Row]) -> None:
 def check_options(rows: Sequence[Row], options: Options, space: Mapping[str, Range]) -> list[str]:
     """Refuse names and values that fit no row, and say which rows `--set` and search skip."""
     for name in options.only:
-        match_name("method", name.replace("+", "-"), [row.label.replace("+", "-") for row in rows])
-    if options.against and not find_row(options.against, titles := [row.title for row in rows]):
-        match_name("row in --against", options.against, titles)
+        match_row("method", name, [row.label for row in rows])
+    if options.against:
+        match_row("row in --against", options.against, [row.title for row in rows])
     for key in options.settings:
         match_name("key", key, [*keys_of(rows), SPLIT_SEED])
     _check_sweep(options.sweep, rows)

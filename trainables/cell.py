@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import torch
 
 from trainables.data import LabelledRows, Split, Task
-from trainables.evaluation import labelled, ranking
+from trainables.evaluation import CUTOFFS, labelled, ranking
 from trainables.files import content_key
 from trainables.folder import Folder
 from trainables.memory import forget_peak_memory, peak_memory_mb
@@ -162,8 +162,8 @@ class _Run:
         part = "validation" if cell.protocol == "validation-only" else "test"
         held_out = validation if cell.protocol == "validation-only" else split.test
         relevant = held_out.positives if isinstance(held_out, LabelledRows) else held_out
-        seen, cutoffs = trainer.data.interactions, (ranking if retrains else labelled).CUTOFFS
-        lists = ranking.Lists.of(trainer.model, seen, relevant, self.device, max(cutoffs))
+        seen, length = trainer.data.interactions, max(CUTOFFS[cell.task])
+        lists = ranking.Lists.of(trainer.model, seen, relevant, self.device, length)
         if isinstance(held_out, LabelledRows) and isinstance(validation, LabelledRows):
             record[part] = labelled.evaluate(
                 trainer.model, lists, validation, held_out, self.device

@@ -9,9 +9,9 @@ from typing import Any
 from search_spaces.study import anchor_method, parse_method
 from study.console import messages
 from study.datasets.dataset import Dataset
-from study.names import find_row, metric_title
+from study.names import match_row, metric_title
 from study.results import Results
-from trainables.errors import InputError, match_name
+from trainables.errors import InputError
 from trainables.evaluation import SELECTION_METRICS, selection_score
 from trainables.files import read_json
 from trainables.folder import Folder
@@ -66,7 +66,7 @@ def choose(results: Results, dataset: Dataset, name: str | None = None) -> Choic
         )
     if name:
         names = [each.row[field] for each in rows for field in ("label", "title")]
-        name = match_name("finished method", find_row(name, names) or name, names)
+        name = match_row("finished method", name, names)
         rows = [
             each
             for each in rows

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from study.console import messages, output
-from study.names import find_row
+from study.names import match_row
 from study.report import formats
 from study.report.claims import claims_frame, claims_table, findings
 from study.report.figures import study_figures
@@ -14,7 +14,6 @@ from study.report.searches import search_files, winner_lines
 from study.report.table import build_table
 from study.tracking.store import Store
 from study.tracking.studies import StudyRecord, publish, publish_page, read_figures, read_study
-from trainables.errors import match_name
 from trainables.files import replacing
 
 PAGE = "report.html"
@@ -26,7 +25,7 @@ def report(store: Store, names: Iterable[str], against: str | None = None) -> No
     records = {name: record for name, record in records.items() if record.plans}
     if against:
         titles = [row["title"] for r in records.values() for p in r.plans for row in p["rows"]]
-        match_name("row in --against", find_row(against, titles) or against, titles)
+        match_row("row in --against", against, titles)
         records = {name: record.against(against) for name, record in records.items()}
     for name in filter(records.__contains__, names):
         _write_study(store, records[name])

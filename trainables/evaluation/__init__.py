@@ -9,6 +9,7 @@ from trainables.encoders.base import Model
 from trainables.evaluation import labelled, ranking
 
 METRICS: dict[Task, tuple[str, ...]] = {"ranking": ranking.METRICS, "labelled": labelled.METRICS}
+CUTOFFS: dict[Task, tuple[int, ...]] = {"ranking": ranking.CUTOFFS, "labelled": labelled.CUTOFFS}
 REVISIONS: dict[Task, int] = {"ranking": ranking.REVISION, "labelled": labelled.REVISION}
 SELECTION_METRICS: dict[Task, str] = {"ranking": "recall_at_20", "labelled": "auc"}
 
