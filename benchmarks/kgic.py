@@ -1,7 +1,8 @@
-"""KGIC's step beside the direct gather-and-attend version, and a whole cell's peak memory."""
+"""Graph models beside their direct versions, and a whole KGIC cell's peak memory."""
 
 import math
 import tempfile
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import cast
@@ -19,6 +20,7 @@ from study.datasets.splits import split_labelled
 from trainables.batch import Batch
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions, KnowledgeGraph
+from trainables.encoders import TrainableModel
 from trainables.encoders.knowledge.kgic import KGIC
 from trainables.encoders.knowledge.triple_sets import TripleSets
 from trainables.method import Method
@@ -26,6 +28,7 @@ from trainables.runtime import tuned_for_training
 from trainables.selection import CPU
 from trainables.trainer import Stage, Trainer
 
+_FEW_USERS, _MANY_USERS = 4, 512
 app = typer.Typer(add_completion=False)
 
 
@@ -92,6 +95,24 @@ def step(dataset: str = "lastfm", rounds: int = 3) -> None:
         seconds = median_seconds(contenders | {"floor": (floor, 12)}, rounds)
     print(", ".join(f"{name} {value * 1000:.0f} ms" for name, value in seconds.items()))
     print(f"ours is {seconds['direct'] / seconds['ours']:.1f} times faster")
+
+
+@app.command()
+@torch.no_grad()
+def ranking(dataset: str = "book-crossing", rounds: int = 3) -> None:
+    """Every item's score for a block of users, against one forward pass a pair."""
+    data = split_labelled(load_dataset(dataset), 0).selection.train
+    for name in ("KGCN", "CG-KGR"):
+        method = Method(name, "CE", {"encoder.dim": 64, "encoder.neighbours": 8})
+        model = Trainer(method, data, 0, Stage.SELECT, CPU).model.eval()
+        contenders = {
+            "direct": (partial(TrainableModel.scorer(model), torch.arange(_FEW_USERS)), 1),
+            "ours": (partial(model.scorer(), torch.arange(_MANY_USERS)), 1),
+        }
+        with tuned_for_training():
+            seconds = median_seconds(contenders, rounds)
+        direct, ours = seconds["direct"] / _FEW_USERS, seconds["ours"] / _MANY_USERS
+        print(f"{name}: {ours * 1000:.1f} ms a user, {direct / ours:.1f} times faster")
 
 
 def ml_1m_sized() -> Dataset:

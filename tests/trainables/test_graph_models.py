@@ -14,7 +14,8 @@ from tests.equations import relative_error
 from tests.support import as_set, pairs_of
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
-from trainables.encoders.knowledge import per
+from trainables.encoders import TrainableModel
+from trainables.encoders.knowledge import neighbourhood, per
 from trainables.encoders.knowledge.graph import GraphConfig, Triples, sample_lists
 from trainables.encoders.knowledge.triple_sets import Seeds, grow
 from trainables.method import Method
@@ -31,6 +32,7 @@ DATA = TrainingData(
 )
 KGIC = {"local_size": 3, "non_local_size": 5, "lambda1": 0.05, "alpha": 0.7}
 TREE = {"hops": 2, "neighbours": 2}
+ONE_HOP = {"hops": 1, "neighbours": 3}
 CASES = [
     ("KGIC", "kgic", KGIC),
     ("KGIC", "kgic", KGIC | {"depth": 1, "inter": "batch", "item_start": "heads"}),
@@ -39,6 +41,7 @@ CASES = [
     ("CKAN", "ckan", {"depth": 2, "user_size": 3, "item_size": 4}),
     ("RippleNet", "ripplenet", {"ripple_size": 3, "triple_weight": 0.3, "triple_l2": 1e-3}),
     ("KGCN", "kgcn", TREE),
+    ("KGCN", "kgcn", ONE_HOP),
     ("KGNN-LS", "kgcn", TREE | {"smoothness": 5}),
     ("CKE", "cke", {}),
     ("KGAT", "kgat", {"layers": 2, "dropout": 0}),
@@ -49,6 +52,9 @@ CASES = [
         "cg_kgr",
         TREE | {"heads": 2, "combine": "messages", "guidance": "mix", "user_share": 0.8},
     ),
+    ("CG-KGR", "cg_kgr", ONE_HOP | {"heads": 2}),
+    ("CG-KGR", "cg_kgr", ONE_HOP | {"heads": 4, "combine": "sum", "guidance": "mix"}),
+    ("CG-KGR", "cg_kgr", ONE_HOP | {"heads": 1, "combine": "messages"}),
     ("PER", "per", {"groups": 2}),
 ]
 MODELS = list(dict.fromkeys(name for name, _, _ in CASES))
@@ -107,6 +113,13 @@ def test_value_and_gradient_match_the_equations(name, equations, settings, loss,
         assert (
             relative_error(everything[users, items], exact) < 1e-4 and everything.isfinite().all()
         )
+
+
+@pytest.mark.parametrize("name", ["KGCN", "CG-KGR"])
+def test_ranking_items_in_chunks_gives_the_scores_of_pairs(name, monkeypatch):
+    monkeypatch.setattr(neighbourhood, "_MOST_ITEMS_AT_ONCE", 4)
+    model, users = trainer_of(name, "CE", ONE_HOP).model.eval(), torch.tensor([3, 0, 4])
+    assert relative_error(model.scorer()(users), TrainableModel.scorer(model)(users)) < 1e-5
 
 
 def test_kgats_transr_phase_matches_its_equations_and_moves_the_weights():

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, Self
 
 import torch
@@ -7,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from trainables.data import Interactions, TrainingData
-from trainables.encoders.base import TrainableModel
+from trainables.encoders.base import Scorer, TrainableModel
 from trainables.encoders.knowledge.graph import (
     GraphConfig,
     Triples,
@@ -17,7 +18,7 @@ from trainables.encoders.knowledge.graph import (
     sample_lists,
     xavier,
 )
-from trainables.encoders.knowledge.neighbourhood import Neighbourhood
+from trainables.encoders.knowledge.neighbourhood import Neighbourhood, item_by_item
 
 
 class CGKGR(TrainableModel):
@@ -93,9 +94,12 @@ class CGKGR(TrainableModel):
         messages = self._attend(queries[:, None], F.embedding(lists.ids[distinct], other))
         return F.embedding(ids, table), F.embedding(places, messages * lists.filled[distinct, None])
 
+    def _user_vectors(self, users: Tensor) -> Tensor:
+        summary = self._summary(users, self.users, self.items_of, self.entities)
+        return self._combine(self.user_map, *summary).tanh()
+
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        of_user = self._summary(users, self.users, self.items_of, self.entities)
-        user = self._combine(self.user_map, *of_user).tanh()
+        user = self._user_vectors(users)
         item, from_users = self._summary(items, self.entities, self.users_of, self.users)
         levels, relations = self.graph.tree(items, self.config.hops)
         states = [F.embedding(level, self.entities) for level in levels]
@@ -130,6 +134,34 @@ class CGKGR(TrainableModel):
         )
         shape = (*own.shape[:2], size, -1)
         return self._attend(F.embedding(places, queries).view(shape), below.view(shape))
+
+    def scorer(self) -> Scorer:
+        """With one hop, all but the attention is linear, and is done once for an item's users."""
+        if self.config.hops > 1:
+            return super().scorer()
+        node_map, slices = self.node_maps[0], (self.config.heads, -1)
+        every_item = torch.arange(self.n_items, device=self.users.device)
+        summary = self._summary(every_item, self.entities, self.users_of, self.users)
+        guides = self._combine(self.item_maps[0], *summary).tanh()
+        without_message = self._combine(node_map, *summary, torch.zeros_like(guides))
+        message_map = node_map.weight[:, -self.config.dim :].unflatten(1, slices)
+
+        def of_items(user: Tensor, items: Tensor) -> Tensor:
+            """i: item, k: neighbour, h: head, s: place in a head's slice, d: dimension."""
+            (own, below), (edges,) = self.graph.tree(items, 1)
+            below = self.entities[below].unflatten(2, slices)
+            keys = torch.einsum(
+                "ikhs,ikhsd->ikhd", below, self.relations[edges].unflatten(2, slices)
+            )
+            keys = keys.flatten(1, 2) * self.entities[own] / below.shape[3] ** 0.5
+            values = torch.einsum("ikhs,dhs->ikhd", below, message_map).flatten(1, 2)
+            logits = keys @ self._guide(user, guides[items, None]).mT
+            shares = logits.unflatten(1, below.shape[1:3]).softmax(1).flatten(1, 2)
+            return (without_message[items, None].baddbmm(shares.mT, values).tanh() * user).sum(2)
+
+        return lambda users: item_by_item(
+            partial(of_items, self._user_vectors(users)), users, self.n_items
+        )
 
     def item_vectors(self) -> Tensor:
         return self.entities[: self.n_items]

@@ -4,9 +4,9 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from trainables.data import TrainingData
-from trainables.encoders.base import TrainableModel
+from trainables.encoders.base import Scorer, TrainableModel
 from trainables.encoders.knowledge.graph import GraphConfig, Triples, linear, xavier
-from trainables.encoders.knowledge.neighbourhood import Neighbourhood
+from trainables.encoders.knowledge.neighbourhood import Neighbourhood, item_by_item
 
 
 class KGCN(TrainableModel):
@@ -51,6 +51,26 @@ class KGCN(TrainableModel):
                 for own, below, shares in zip(states, states[1:], weights, strict=False)
             ]
         return (F.embedding(users, self.users) * states[0][:, 0]).sum(1)
+
+    def scorer(self) -> Scorer:
+        """With one hop, an item's neighbours are mapped once and a user only weights them."""
+        if self.config.hops > 1:
+            return super().scorer()
+        affine = self.maps[0]
+        own, mapped = affine(self.item_vectors()), self.entities @ affine.weight.T
+
+        def score(users: Tensor) -> Tensor:
+            vectors = self.users[users]
+            interest = self.relations @ vectors.T / self.config.dim
+
+            def of_items(items: Tensor) -> Tensor:
+                (_, below), (edges,) = self.graph.tree(items, 1)
+                shares = interest[edges].softmax(1) / self.config.neighbours
+                return (own[items, None].baddbmm(shares.mT, mapped[below]).tanh() * vectors).sum(2)
+
+            return item_by_item(of_items, users, self.n_items)
+
+        return score
 
     def item_vectors(self) -> Tensor:
         return self.entities[: self.n_items]

@@ -1,9 +1,13 @@
 """A fixed number of neighbours for each entity, and the tree that they span below an item."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from trainables.encoders.knowledge.graph import Triples, generator, sample_lists
+
+_PAIRS_AT_ONCE, _MOST_ITEMS_AT_ONCE = 8192, 128
 
 
 class Neighbourhood(nn.Module):
@@ -29,3 +33,10 @@ class Neighbourhood(nn.Module):
             relations.append(self.relations[levels[-1]].flatten(1))
             levels.append(self.entities[levels[-1]].flatten(1))
         return levels, relations
+
+
+def item_by_item(score: Callable[[Tensor], Tensor], users: Tensor, n_items: int) -> Tensor:
+    """(users, items), from a `score` that gives (a few items, users) and stays in the cache."""
+    size = min(_MOST_ITEMS_AT_ONCE, 1 + _PAIRS_AT_ONCE // len(users))
+    chunks = torch.arange(n_items, device=users.device).split(size)
+    return torch.cat([score(items).T for items in chunks], dim=1)
