@@ -153,12 +153,10 @@ def _layer_weights(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     points = []
     for scores in rows:
         learned = [result["learned"].get("layer_weights", []) for result in scores.results]
-        shares = [[weight / sum(weights) for weight in weights] for weights in learned]
+        shares = [[weight / sum(map(abs, each)) for weight in each] for each in learned]
         if len(set(map(len, shares))) == 1:  # tuning may give the seeds different depths
             for layer, values in enumerate(zip(*shares, strict=True)):
-                points.append(
-                    _point(scores, ("layer", "weight, as a share of the sum"), layer, values)
-                )
+                points.append(_point(scores, ("layer", "share of the weights"), layer, values))
     return Chart("", points)
 
 

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from study.report.chart import Chart, Point, render
+from study.report.figures import _layer_weights
+from study.report.scores import RowScores
 from tests.support import pairs_of, snapshot
 from trainables.data import TrainingData
 from trainables.encoders.mf import MF
@@ -41,12 +43,20 @@ def test_sensitivity_draws_every_figure_and_trains_shared_cells_once(quick, resu
     assert f"{len(set(keys)) - 7} cells to train, 6 done" in done.err
     assert len(keys) > len(set(keys)) == len(list(results.glob("cells/*")))
 
-    weights = pd.read_csv(results / "layer-weights/layer-weights.csv").groupby("series")["mean"]
+    shares = pd.read_csv(results / "layer-weights/layer-weights.csv")
+    weights = shares["mean"].abs().groupby(shares.series)
     assert weights.size().tolist() == [2, 3, 4, 5] and np.allclose(weights.sum(), 1)
     weighting = pd.read_csv(results / "weighting/weighting.csv").set_index(["series", "x"])
     assert weighting["mean"]["gamma=3", 0.9] == pytest.approx(math.log(1 + math.e**0.9) ** 3)
     matched = pd.read_csv(results / "matched-temperature/matched-temperature.csv")
     assert 0.14 in matched[matched.method == "pLightGCN-WCL"].x.round(2).tolist()
+
+
+def test_layer_weights_that_cancel_keep_their_signs_and_proportions():
+    row = {"label": "pLightGCN-BPR", "swept": {}, "cells": [{}]}
+    result = {"learned": {"layer_weights": [1, 1.5, -2.5]}}
+    scores = RowScores({"dataset": "data", "synthetic": False}, row, [result], [])
+    assert [point.mean for point in _layer_weights(None, [scores]).points] == [0.2, 0.3, -0.5]
 
 
 def test_a_figure_holds_the_tables_numbers_and_is_redrawn_from_mlflow(quick, cli, results):

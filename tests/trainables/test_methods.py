@@ -117,6 +117,12 @@ def test_learned_layer_weights_move_and_may_be_normalised(normalised):
     assert (sum(weights) == pytest.approx(1)) == normalised
 
 
+def test_normalised_layer_weights_cannot_grow_by_taking_opposite_signs():
+    model = trainer_of("pLightGCN", "BPR", {"encoder.normalise_weights": True}).model
+    model.alpha.data = torch.tensor([2.0, 3.5, -4.5])
+    assert model.describe()["layer_weights"] == pytest.approx([0.2, 0.35, 0.45])
+
+
 @pytest.mark.parametrize("negatives", [1, 4])
 def test_pair_scores_and_vector_scores_agree(negatives):
     from trainables.encoders import TrainableModel

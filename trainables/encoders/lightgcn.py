@@ -21,7 +21,7 @@ class LightGCN(Encoder):
         layer_weights: Literal["mean", "learned", "last", "fixed"] = "mean"
         """`learned` is pLightGCN, `last` sLightGCN; `fixed` is alpha0 to alpha4 over their sum."""
         normalise_weights: bool = False
-        """Divide learned weights by their sum, so that they cannot outgrow a penalty."""
+        """Keep learned weights positive with a sum of 1, so they cannot outgrow a penalty."""
         alpha0: NonNegativeFloat = 1.0
         """The fixed weight of the table itself."""
         alpha1: NonNegativeFloat = 1.0
@@ -56,7 +56,9 @@ class LightGCN(Encoder):
         self.alpha = nn.Parameter(start / start.sum(), requires_grad=learned)
 
     def weights(self) -> Tensor:
-        return self.alpha / self.alpha.sum() if self.config.normalise_weights else self.alpha
+        if self.config.normalise_weights:
+            return self.alpha.abs() / self.alpha.abs().sum()
+        return self.alpha
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         def weighted_sum(nodes: Tensor) -> Tensor:
