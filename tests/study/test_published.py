@@ -49,3 +49,12 @@ def test_every_cell_can_be_imported_and_no_file_names_a_machine_path(cells):
     for pattern in ("*/plans/*", "cells/*/*.json", "searches/*/*", "*/*.toml", "*/*.md"):
         for file in PUBLISHED.root.glob(pattern):
             assert not re.search(r"[\s\"'](/\w+){2}", file.read_text()), file
+
+
+def test_the_readme_quotes_the_published_ablation():
+    table = pd.read_csv(PUBLISHED.root / "ablation/table.csv").query("dataset == 'yelp2018'")
+    readme = (ROOT / "README.md").read_text()
+    assert table.method.nunique() == 7
+    for method, metrics in table.groupby("method"):
+        figures = [f"{value:.4f}" for value in metrics[["mean", "paper"]].to_numpy().ravel()]
+        assert f"| {' | '.join([method, *figures])} |" in readme
