@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import torch
 import torch.nn.functional as F
@@ -139,7 +139,7 @@ class CGKGR(TrainableModel):
         """With one hop, all but the attention is linear, and is done once for an item's users."""
         if self.config.hops > 1:
             return super().scorer()
-        node_map, slices = self.node_maps[0], (self.config.heads, -1)
+        node_map, slices = cast(nn.Linear, self.node_maps[0]), (self.config.heads, -1)
         every_item = torch.arange(self.n_items, device=self.users.device)
         summary = self._summary(every_item, self.entities, self.users_of, self.users)
         guides = self._combine(self.item_maps[0], *summary).tanh()

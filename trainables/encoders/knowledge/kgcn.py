@@ -1,3 +1,5 @@
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt
@@ -56,7 +58,7 @@ class KGCN(TrainableModel):
         """With one hop, an item's neighbours are mapped once and a user only weights them."""
         if self.config.hops > 1:
             return super().scorer()
-        affine = self.maps[0]
+        affine = cast(nn.Linear, self.maps[0])
         own, mapped = affine(self.item_vectors()), self.entities @ affine.weight.T
 
         def score(users: Tensor) -> Tensor:
