@@ -1,4 +1,5 @@
 import shutil
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,8 @@ from tests.servers import MlflowServer
 from tests.support import write_lists
 
 torch.set_num_threads(1)
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

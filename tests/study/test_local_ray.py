@@ -54,7 +54,7 @@ def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without
     live = wait_until(held_runs, first)
     seen = addresses(first)
     os.killpg(first.pid, signal.SIGINT)
-    _, err = first.communicate()
+    _, err = first.communicate(timeout=180)
     (signals / "hold").unlink()
     assert live[0].info.status == "RUNNING" and "curve/loss" in live[0].data.metrics
     assert seen and all(map(is_loopback, seen)), seen
