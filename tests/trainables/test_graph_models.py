@@ -15,7 +15,7 @@ from tests.support import as_set, pairs_of
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel
-from trainables.encoders.knowledge import neighbourhood, per
+from trainables.encoders.knowledge import cg_kgr, neighbourhood, per
 from trainables.encoders.knowledge.graph import GraphConfig, Triples, sample_lists
 from trainables.encoders.knowledge.triple_sets import Seeds, grow
 from trainables.method import Method
@@ -118,6 +118,7 @@ def test_value_and_gradient_match_the_equations(name, equations, settings, loss,
 @pytest.mark.parametrize("name", ["KGCN", "CG-KGR"])
 def test_ranking_items_in_chunks_gives_the_scores_of_pairs(name, monkeypatch):
     monkeypatch.setattr(neighbourhood, "_MOST_ITEMS_AT_ONCE", 4)
+    monkeypatch.setattr(cg_kgr, "_SUMMARIES_AT_ONCE", 4)
     model, users = trainer_of(name, "CE", ONE_HOP).model.eval(), torch.tensor([3, 0, 4])
     assert relative_error(model.scorer()(users), TrainableModel.scorer(model)(users)) < 1e-5
 

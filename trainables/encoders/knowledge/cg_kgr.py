@@ -20,6 +20,8 @@ from trainables.encoders.knowledge.graph import (
 )
 from trainables.encoders.knowledge.neighbourhood import Neighbourhood, item_by_item
 
+_SUMMARIES_AT_ONCE = 4096
+
 
 class CGKGR(TrainableModel):
     """The user and the item together guide attention over the item's graph (Chen et al., 2022)."""
@@ -140,8 +142,9 @@ class CGKGR(TrainableModel):
         if self.config.hops > 1:
             return super().scorer()
         node_map, slices = cast(nn.Linear, self.node_maps[0]), (self.config.heads, -1)
-        every_item = torch.arange(self.n_items, device=self.users.device)
-        summary = self._summary(every_item, self.entities, self.users_of, self.users)
+        blocks = torch.arange(self.n_items, device=self.users.device).split(_SUMMARIES_AT_ONCE)
+        parts = [self._summary(block, self.entities, self.users_of, self.users) for block in blocks]
+        summary = [torch.cat(each) for each in zip(*parts, strict=True)]
         guides = self._combine(self.item_maps[0], *summary).tanh()
         without_message = self._combine(node_map, *summary, torch.zeros_like(guides))
         message_map = node_map.weight[:, -self.config.dim :].unflatten(1, slices)

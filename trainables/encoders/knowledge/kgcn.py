@@ -32,16 +32,19 @@ class KGCN(TrainableModel):
         self.relations = xavier(self.graph.triples.n_relations, dim)
         self.maps = nn.ModuleList(linear(dim, dim) for _ in range(config.hops))
 
-    def weighted_tree(self, users: Tensor, items: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Each level's entities (n, K^level), and the weights of their children (n, K^level, K).
+    # The factors 1/d and 1/K are those of the authors' code, which their settings assume.
+    def _interest(self, users: Tensor) -> Tensor:
+        return F.embedding(users, self.users) @ self.relations.T / self.config.dim
 
-        The factors 1/d and 1/K are those of the authors' code, which their settings assume.
-        """
+    def _shares(self, logits: Tensor, axis: int) -> Tensor:
+        return logits.softmax(axis) / self.config.neighbours
+
+    def weighted_tree(self, users: Tensor, items: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Each level's entities (n, K^level), and the weights of their children (n, K^level, K)."""
         levels, relations = self.graph.tree(items, self.config.hops)
-        interest = F.embedding(users, self.users) @ self.relations.T / self.config.dim
-        size = self.config.neighbours
+        interest, size = self._interest(users), self.config.neighbours
         logits = [interest.gather(1, edges).view(len(users), -1, size) for edges in relations]
-        return levels, [each.softmax(2) / size for each in logits]
+        return levels, [self._shares(each, 2) for each in logits]
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         levels, weights = self.weighted_tree(users, items)
@@ -62,12 +65,11 @@ class KGCN(TrainableModel):
         own, mapped = affine(self.item_vectors()), self.entities @ affine.weight.T
 
         def score(users: Tensor) -> Tensor:
-            vectors = self.users[users]
-            interest = self.relations @ vectors.T / self.config.dim
+            vectors, interest = self.users[users], self._interest(users).T.contiguous()
 
             def of_items(items: Tensor) -> Tensor:
                 (_, below), (edges,) = self.graph.tree(items, 1)
-                shares = interest[edges].softmax(1) / self.config.neighbours
+                shares = self._shares(interest[edges], 1)
                 return (own[items, None].baddbmm(shares.mT, mapped[below]).tanh() * vectors).sum(2)
 
             return item_by_item(of_items, users, self.n_items)
