@@ -29,6 +29,8 @@ def study_figures(record: StudyRecord) -> dict[str, bytes]:
     notes = ["Epoch chosen on test data." if plan["protocol"] == "paper" else ""]
     notes += ["Validation scores." if plan["protocol"] == "validation-only" else ""]
     notes += ["Mean ± standard deviation over seeds." if any(r.planned > 1 for r in rows) else ""]
+    single = dict.fromkeys(dataset_title(scores.plan) for scores in rows if scores.planned == 1)
+    notes += [f"One seed on {', '.join(single)}." if single else ""]
     notes += [f"Set: {key}={value}." for key, value in plan["set"].items()]
     notes += [f"Tuned with {plan['trials']} trials." if plan["trials"] else ""]
     notes += ["" if all(scores.complete for scores in rows) else "Unfinished rows are left out."]

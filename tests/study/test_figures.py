@@ -44,6 +44,7 @@ def test_sensitivity_draws_every_figure_and_trains_shared_cells_once(quick, resu
     assert len(keys) > len(set(keys)) == len(list(results.glob("cells/*")))
 
     shares = pd.read_csv(results / "layer-weights/layer-weights.csv")
+    assert shares.note[0].startswith("One seed on tiny.")
     weights = shares["mean"].abs().groupby(shares.series)
     assert weights.size().tolist() == [2, 3, 4, 5] and np.allclose(weights.sum(), 1)
     weighting = pd.read_csv(results / "weighting/weighting.csv").set_index(["series", "x"])
