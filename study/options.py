@@ -91,7 +91,8 @@ class Resources:
 
 def split_names(lists: Iterable[str] | None) -> list[str]:
     """The distinct names of an option that may be repeated or hold commas."""
-    names = (name.strip() for text in lists or () for name in text.split(","))
+    outside_brackets = r",(?![^()]*\))"  # a swept row is called `MF-RCL (tau=1, gamma=3)`
+    names = (name.strip() for text in lists or () for name in re.split(outside_brackets, text))
     return list(dict.fromkeys(filter(None, names)))
 
 

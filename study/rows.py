@@ -122,7 +122,7 @@ def _check_block(block: Block, rows: Sequence[Row]) -> None:
 def check_options(rows: Sequence[Row], options: Options, space: Mapping[str, Range]) -> list[str]:
     """Refuse names and values that fit no row, and say which rows `--set` and search skip."""
     for name in options.only:
-        match_row("method", name, [row.label for row in rows])
+        match_row("method", name, [each for row in rows for each in (row.label, row.title)])
     if options.against:
         match_row("row in --against", options.against, [row.title for row in rows])
     for key in options.settings:
@@ -161,7 +161,7 @@ def ranges_for(
 
 
 def is_wanted(row: Row, options: Options) -> bool:
-    return not options.only or find_row(row.label, options.only) is not None
+    return not options.only or any(find_row(name, options.only) for name in (row.label, row.title))
 
 
 def resolve(row: Row, dataset: Dataset, task: Task, study: Study, options: Options) -> Resolved:

@@ -67,6 +67,13 @@ def test_only_leaves_gaps_and_a_second_run_trains_just_what_is_missing(quick, re
     assert {run.info.run_id for run in mlflow_runs(results)} == runs and len(runs) == 4
 
 
+def test_only_picks_swept_rows_by_their_titles(quick):
+    swept = ["--sweep", "loss.tau=0.5,1", "--sweep", "loss.gamma=1,2", "--seeds", 1, "--dry-run"]
+    done = quick(*PAIR, *swept, "--only", "MF-RCL (tau=0.5, gamma=2),MF-BPR")
+    assert "2 to do" in done.err and "MF-RCL (tau=0.5, gamma=2)" in done.out
+    assert "4 to do" in quick(*PAIR, *swept, "--only", "MF-RCL").err
+
+
 def test_a_failing_cell_is_a_gap_and_the_others_finish(quick, results):
     done = quick("grid", "--encoders", "MF", "--losses", f"{PARTS}:Raises,BPR", status=1)
     assert "parts.py, line" in done.err and "a fault in the user's loss" in done.out
