@@ -1,4 +1,5 @@
 import functools
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -121,6 +122,18 @@ def test_ranking_items_in_chunks_gives_the_scores_of_pairs(name, monkeypatch):
     monkeypatch.setattr(cg_kgr, "_SUMMARIES_AT_ONCE", 4)
     model, users = trainer_of(name, "CE", ONE_HOP).model.eval(), torch.tensor([3, 0, 4])
     assert relative_error(model.scorer()(users), TrainableModel.scorer(model)(users)) < 1e-5
+
+
+def test_chunks_of_scores_are_let_go_as_they_are_joined():
+    whole, earlier = torch.arange(14.0).view(7, 2), []
+
+    def parts():
+        for part in map(torch.clone, whole.split(2)):
+            assert all(reference() is None for reference in earlier[:-1])
+            earlier.append(weakref.ref(part))
+            yield part
+
+    assert torch.equal(joined(parts(), 7), whole) and len(earlier) == 4
 
 
 def test_kgats_transr_phase_matches_its_equations_and_moves_the_weights():

@@ -1,7 +1,7 @@
 """The kinds of model. Each adds to the one before: scores, training, vectors, a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -19,6 +19,18 @@ Scorer = Callable[[Tensor], Tensor]
 
 _PAIRS_AT_ONCE = 4096
 _USERS_AT_ONCE = 128
+
+
+def joined(parts: Iterable[Tensor], length: int) -> Tensor:
+    """`torch.cat` that keeps no part. Kept ones would split the buffers freed between them,
+    which are then too small to use again, and the heap would grow with every part."""
+    whole, first = torch.empty(0), 0
+    for part in parts:
+        if not first:
+            whole = part.new_empty(length, *part.shape[1:])
+        whole[first : first + len(part)] = part
+        first += len(part)
+    return whole
 
 
 class Model(nn.Module, ABC):
@@ -88,7 +100,7 @@ class TrainableModel(Model):
 
     def score_rows(self, users: Tensor, items: Tensor) -> Tensor:
         chunks = zip(users.split(_PAIRS_AT_ONCE), items.split(_PAIRS_AT_ONCE), strict=True)
-        return torch.cat([self.score_pairs(*chunk) for chunk in chunks])
+        return joined((self.score_pairs(*chunk) for chunk in chunks), len(users))
 
     def scorer(self) -> Scorer:
         def score(users: Tensor) -> Tensor:
@@ -142,7 +154,7 @@ class VectorModel(TrainableModel):
     def score_rows(self, users: Tensor, items: Tensor) -> Tensor:
         vectors = self.all_vectors()
         chunks = zip(users.split(_PAIRS_AT_ONCE), items.split(_PAIRS_AT_ONCE), strict=True)
-        return torch.cat([(vectors.users[u] * vectors.items[i]).sum(1) for u, i in chunks])
+        return joined(((vectors.users[u] * vectors.items[i]).sum(1) for u, i in chunks), len(users))
 
     def item_vectors(self) -> Tensor:
         return self.all_vectors().items

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from trainables.encoders.base import joined
 from trainables.encoders.knowledge.graph import Triples, generator, sample_lists
 
 _PAIRS_AT_ONCE, _MOST_ITEMS_AT_ONCE = 8192, 128
@@ -39,4 +40,4 @@ def item_by_item(score: Callable[[Tensor], Tensor], users: Tensor, n_items: int)
     """(users, items), from a `score` that gives (a few items, users) and stays in the cache."""
     size = min(_MOST_ITEMS_AT_ONCE, 1 + _PAIRS_AT_ONCE // len(users))
     chunks = torch.arange(n_items, device=users.device).split(size)
-    return torch.cat([score(items).T for items in chunks], dim=1)
+    return joined(map(score, chunks), n_items).T.contiguous()

@@ -1,11 +1,10 @@
-import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from trainables.batch import Batch
 from trainables.data import TrainingData
-from trainables.encoders.base import Scorer, TrainableModel
+from trainables.encoders.base import Scorer, TrainableModel, joined
 from trainables.encoders.knowledge.graph import GraphConfig, Triples, per_relation, xavier
 from trainables.encoders.knowledge.triple_sets import Keys, Seeds, TripleSets, grow
 
@@ -62,8 +61,8 @@ class RippleNet(TrainableModel):
 
     def scorer(self) -> Scorer:
         mapped, items = self._mapped_heads(), self.item_vectors()[None]
-        return lambda users: torch.cat(
-            [self._score(few, items, mapped) for few in users.split(_USERS_AT_ONCE)]
+        return lambda users: joined(
+            (self._score(few, items, mapped) for few in users.split(_USERS_AT_ONCE)), len(users)
         )
 
     def item_vectors(self) -> Tensor:
