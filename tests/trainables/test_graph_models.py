@@ -16,6 +16,7 @@ from tests.support import as_set, pairs_of
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel
+from trainables.encoders.base import joined
 from trainables.encoders.knowledge import cg_kgr, neighbourhood, per
 from trainables.encoders.knowledge.graph import GraphConfig, Triples, sample_lists
 from trainables.encoders.knowledge.triple_sets import Seeds, grow
