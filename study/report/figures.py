@@ -130,7 +130,8 @@ def _matched_temperature(figure: Figure, rows: Sequence[RowScores]) -> Chart:
             matched = [
                 1 / (1 / each["loss.tau"] + _SLOPE * each["loss.gamma"]) for each in settings
             ]
-            points += _score_points(scores, _MATCHED, statistics.fmean(matched), "loss.tau")
+            x = float(f"{statistics.fmean(matched):.3g}")  # so that matched rows share a tick
+            points += _score_points(scores, _MATCHED, x, "loss.tau")
     return Chart("", points, log_x=[_MATCHED])
 
 

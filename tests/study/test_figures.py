@@ -50,7 +50,7 @@ def test_sensitivity_draws_every_figure_and_trains_shared_cells_once(quick, resu
     weighting = pd.read_csv(results / "weighting/weighting.csv").set_index(["series", "x"])
     assert weighting["mean"]["gamma=3", 0.9] == pytest.approx(math.log(1 + math.e**0.9) ** 3)
     matched = pd.read_csv(results / "matched-temperature/matched-temperature.csv")
-    assert 0.14 in matched[matched.method == "pLightGCN-WCL"].x.round(2).tolist()
+    assert 0.14 in matched[matched.method == "pLightGCN-WCL"].x.tolist()
 
 
 def test_layer_weights_that_cancel_keep_their_signs_and_proportions():
