@@ -1,5 +1,6 @@
-# Not run by us. It needs the KubeRay operator, an image with recstudy installed, a ReadWriteMany
-# claim named `shared`, and Ray's token as a secret:
+# Not run by us. It needs the KubeRay operator, a ReadWriteMany claim named `shared`, and an image
+# with recstudy installed and `{}` in ~/ray_bootstrap_config.yaml (without that file, the head asks
+# cloud metadata addresses where it is running). Ray's token is a secret:
 #   kubectl create secret generic ray-token --from-file=token=$HOME/.ray/auth_token
 #   kubectl apply -f kuberay.yaml
 #   kubectl port-forward service/recstudy-head-svc 8265
