@@ -41,15 +41,17 @@ class NNCF(Loss):
         config, users, items, size = self.config, output.users, output.items, len(batch.users)
         if config.variant in _PAIRWISE:
             users, items = F.normalize(users), F.normalize(items)
-        scores, own = users @ items.T, (users * items).sum(1)
+        own = (users * items).sum(1)
         if config.variant == "logistic":
-            return F.softplus(config.scale * (scores - own[:, None])).mean()
+            return F.softplus(config.scale * (users @ items.T - own[:, None])).mean()
         if config.variant == "hinge":
-            return (config.margin + scores - own[:, None]).relu().mean() - config.margin / size
+            shortfalls = (users @ items.T + (config.margin - own[:, None])).relu()
+            return shortfalls.mean() - config.margin / size
         if config.variant == "squared":
             positive, weight = (own - 1).square().sum(), config.squared_weight
-            negative = scores.square().sum() - own.square().sum()
+            # The sum of all squared scores, without the matrix that holds them.
+            negative = ((users.T @ users) * (items.T @ items)).sum() - own.square().sum()
         else:
             positive, weight = F.softplus(-own).sum(), config.skip_gram_weight
-            negative = F.softplus(scores).sum() - F.softplus(own).sum()
+            negative = F.softplus(users @ items.T).sum() - F.softplus(own).sum()
         return (positive + weight * negative / max(1, size - 1)) / size
