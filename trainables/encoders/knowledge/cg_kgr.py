@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from trainables.data import Interactions, TrainingData
-from trainables.encoders.base import Scorer, TrainableModel
+from trainables.encoders.base import Scorer, TrainableModel, joined
 from trainables.encoders.knowledge.graph import (
     GraphConfig,
     Triples,
@@ -143,8 +143,8 @@ class CGKGR(TrainableModel):
             return super().scorer()
         node_map, slices = cast(nn.Linear, self.node_maps[0]), (self.config.heads, -1)
         blocks = torch.arange(self.n_items, device=self.users.device).split(_SUMMARIES_AT_ONCE)
-        parts = [self._summary(block, self.entities, self.users_of, self.users) for block in blocks]
-        summary = [torch.cat(each) for each in zip(*parts, strict=True)]
+        parts = (self._summary(ids, self.entities, self.users_of, self.users)[1] for ids in blocks)
+        summary = self.item_vectors(), joined(parts, self.n_items)
         guides = self._combine(self.item_maps[0], *summary).tanh()
         without_message = self._combine(node_map, *summary, torch.zeros_like(guides))
         message_map = node_map.weight[:, -self.config.dim :].unflatten(1, slices)
