@@ -54,9 +54,10 @@ def lrgccf(a, weights, layers=3):
     return torch.cat(depths, dim=1)
 
 
-def ngcf(a, weights, layers=3):
+def ngcf(a, weights, layers=3, keep_lengths=False):
     eye = torch.eye(len(a), dtype=a.dtype)
-    operator = torch.linalg.inv(torch.diag(a.sum(1)) + eye) @ (a + eye)
+    inverse = torch.linalg.inv(torch.diag(a.sum(1)) + eye)
+    operator = inverse.sqrt() @ (a + eye) @ inverse.sqrt() if keep_lengths else inverse @ (a + eye)
     e = weights["table"]
     depths = [e]
     for k in range(layers):
@@ -67,7 +68,7 @@ def ngcf(a, weights, layers=3):
 
         n = operator @ e
         e = branch("of_sum", n) + branch("of_product", n * e)
-        depths.append(e / e.norm(dim=1, keepdim=True))
+        depths.append(e if keep_lengths else e / e.norm(dim=1, keepdim=True))
     return torch.cat(depths, dim=1)
 
 

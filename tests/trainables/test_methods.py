@@ -29,7 +29,7 @@ def trainer_of(encoder, loss, settings, device="cpu"):
     return Trainer(method, TrainingData(PAIRS), 0, Stage.SELECT, torch.device(device))
 
 
-def check_objective(encoder, loss, settings, device):
+def check_objective(encoder, loss, settings, device, **form):
     trainer = trainer_of(encoder, loss, {"encoder.dim": 5, "train.l2": 0.3} | settings, device)
     model = trainer.model.eval()
     for parameter in model.parameters():
@@ -46,7 +46,7 @@ def check_objective(encoder, loss, settings, device):
     size = max(1, batch.negatives.shape[1])
     negatives = torch.stack([batch.negatives[b // size] for b in range(len(batch.users))]).cpu()
     nodes = batch.users.cpu(), batch.items.cpu() + PAIRS.n_users, negatives + PAIRS.n_users
-    final = ENCODERS[encoder](equations.adjacency(PAIRS), weights)
+    final = ENCODERS[encoder](equations.adjacency(PAIRS), weights, **form)
     users, items, others = (final[ids] for ids in nodes)
     if loss == "BPR":
         exact = equations.bpr(users, items, others)
@@ -67,6 +67,10 @@ def check_objective(encoder, loss, settings, device):
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_value_and_gradient_match_the_equations(encoder, loss, device):
     check_objective(encoder, loss, {}, device)
+
+
+def test_ngcf_that_keeps_lengths_matches_its_equations(device):
+    check_objective("NGCF", "RCL", {"encoder.keep_lengths": True}, device, keep_lengths=True)
 
 
 @pytest.mark.parametrize("penalty", ["batch", "output"])

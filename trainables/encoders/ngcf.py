@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import Encoder
-from trainables.encoders.graph import mean_graph
+from trainables.encoders.graph import mean_graph, symmetric_graph
 from trainables.kernels.activation import leaky_sum
 from trainables.kernels.sparse import SparseMatrix
 
@@ -35,9 +35,13 @@ class Layer(nn.Module):
 
 
 def side_by_side(
-    graph: SparseMatrix, layers: Iterable[nn.Module], table: Tensor, nodes: Tensor
+    graph: SparseMatrix,
+    layers: Iterable[nn.Module],
+    table: Tensor,
+    nodes: Tensor,
+    keep_lengths: bool = False,
 ) -> Tensor:
-    """The table's rows, then each layer's at unit length."""
+    """The table's rows, then each layer's, by default at unit length."""
     *inner, last = layers
     depths, table, rows = [], graph.sorted(table), graph.places[nodes]
     for layer in inner:
@@ -45,7 +49,7 @@ def side_by_side(
         table = layer(table, graph @ table)
     own, neighbours = graph.propagate(table, 1, nodes, is_sorted=True)
     depths += [own, last(own, neighbours)]
-    return torch.cat([depths[0], *map(F.normalize, depths[1:])], dim=1)
+    return torch.cat(depths if keep_lengths else [depths[0], *map(F.normalize, depths[1:])], dim=1)
 
 
 class NGCF(Encoder):
@@ -58,15 +62,26 @@ class NGCF(Encoder):
         """The share of each layer's output that is dropped."""
         init_std: PositiveFloat = 0.01
         """The table starts from a normal distribution with this standard deviation."""
+        keep_lengths: bool = False
+        """A symmetric graph and unscaled layers, so that a vector's length can carry popularity."""
+
+        def inert(self) -> set[str]:
+            return set() if self.keep_lengths else {"keep_lengths"}
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.graph = mean_graph(data.interactions)
+        pairs = data.interactions
+        self.graph = (
+            symmetric_graph(pairs, self_loops=True) if config.keep_lengths else mean_graph(pairs)
+        )
         self.layers = nn.ModuleList(
             Layer(config.dim, config.dim, config.dropout) for _ in range(config.layers)
         )
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        return self.embed_nodes(
-            users, items, lambda nodes: side_by_side(self.graph, self.layers, self.table, nodes)
-        )
+        def vectors_of(nodes: Tensor) -> Tensor:
+            return side_by_side(
+                self.graph, self.layers, self.table, nodes, self.config.keep_lengths
+            )
+
+        return self.embed_nodes(users, items, vectors_of)
