@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from study import api
 from study.results import Results
 from study.tracking.store import Store
 
@@ -71,3 +72,13 @@ def test_models_that_take_no_steps_are_searched_too(quick, results, monkeypatch)
     trials = pd.read_csv(results / "search/trials.csv")
     assert len(trials) == 9 and set(trials.state) == {"complete"}
     assert trials["encoder.ridge"].nunique() == trials["encoder.nearest"].nunique() == 3
+
+
+def test_ngcf_with_rcl_beats_popularity_under_the_stored_settings(results):
+    def recall(method, settings=None):
+        cell = api.train(method, "demo", settings, validation_only=True, results=results)
+        return cell["validation"]["recall_at_20"]
+
+    stored = recall("NGCF-RCL", {"train.epochs": 7})
+    assert stored > recall("Popularity")
+    assert stored > recall("NGCF-RCL", {"train.epochs": 7, "encoder.keep_lengths": False})
