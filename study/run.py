@@ -158,10 +158,11 @@ def ui(
     port: Annotated[int, Option(help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Open the MLflow UI on this results folder, on loopback."""
+    from study.report import restore_outputs
     from study.results import Results
     from study.tracking.ui import serve
 
-    serve(Results.existing(results), port)
+    serve(Results.existing(results), port, restore_outputs)
 
 
 @app.command("import")

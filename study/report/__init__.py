@@ -13,7 +13,14 @@ from study.report.page import render_page
 from study.report.searches import search_files, winner_lines
 from study.report.table import build_table
 from study.tracking.store import Store
-from study.tracking.studies import StudyRecord, publish, publish_page, read_figures, read_study
+from study.tracking.studies import (
+    StudyRecord,
+    publish,
+    publish_page,
+    read_figures,
+    read_study,
+    stored_outputs,
+)
 from trainables.files import replacing
 
 PAGE = "report.html"
@@ -28,18 +35,37 @@ def report(store: Store, names: Iterable[str], against: str | None = None) -> No
         match_row("row in --against", against, titles)
         records = {name: record.against(against) for name, record in records.items()}
     for name in filter(records.__contains__, names):
+        _show(records[name])
         _write_study(store, records[name])
+    restore_outputs(store)
     page = render_page([(record, read_figures(store, name)) for name, record in records.items()])
     _write(store.results.root / PAGE, page)
     publish_page(store, PAGE, page)
     messages.print(f"Every study is on one page: {store.results.root / PAGE}")
 
 
-def _write_study(store: Store, record: StudyRecord) -> None:
-    files = _tables(record) | _claims(record) | study_figures(record) | search_files(record)
+def restore_outputs(store: Store) -> None:
+    """A store that was rebuilt from the folders has each study's plans, but nothing drawn."""
+    for name in store.runs["study"]:
+        if not stored_outputs(store, name) and (record := read_study(store, name)).plans:
+            publish(store, name, _outputs(record))
+
+
+def _show(record: StudyRecord) -> None:
+    if (table := build_table(record)).blocks:
+        formats.show(table)
+    if found := findings(record):
+        formats.show(claims_table(record, found))
     for line in winner_lines(record):
         output.print(line)
-    folder = store.results.root / record.name
+
+
+def _outputs(record: StudyRecord) -> dict[str, bytes]:
+    return _tables(record) | _claims(record) | study_figures(record) | search_files(record)
+
+
+def _write_study(store: Store, record: StudyRecord) -> None:
+    files, folder = _outputs(record), store.results.root / record.name
     for file, content in files.items():
         _write(folder / file, content)
     for file in publish(store, record.name, files):
@@ -56,7 +82,6 @@ def _tables(record: StudyRecord) -> dict[str, bytes]:
     table = build_table(record)
     if not table.blocks:
         return {}
-    formats.show(table)
     return {
         "table.md": formats.markdown(table).encode(),
         "table.tex": formats.latex(table).encode(),
@@ -68,9 +93,7 @@ def _tables(record: StudyRecord) -> dict[str, bytes]:
 def _claims(record: StudyRecord) -> dict[str, bytes]:
     if not (found := findings(record)):
         return {}
-    table = claims_table(record, found)
-    formats.show(table)
     return {
-        "claims.md": formats.markdown(table).encode(),
+        "claims.md": formats.markdown(claims_table(record, found)).encode(),
         "claims.csv": formats.csv(claims_frame(found)),
     }

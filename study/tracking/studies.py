@@ -73,10 +73,14 @@ def _runs_of(store: Store, kind: str, keys: set[str]) -> dict[str, Run]:
     return {key: store.runs[kind][key] for key in keys if key in store.runs[kind]}
 
 
+def stored_outputs(store: Store, name: str) -> list[str]:
+    found = store.artifacts(store.runs["study"][name]).list_artifacts()
+    return sorted(each.path for each in found if not each.is_dir)
+
+
 def read_figures(store: Store, name: str) -> dict[str, bytes]:
     """A study's PNG files, as it last published them."""
-    run = store.runs["study"][name]
-    files = sorted(found.path for found in store.artifacts(run).list_artifacts())
+    run, files = store.runs["study"][name], stored_outputs(store, name)
     return {file: store.read_bytes(run, file) for file in files if file.endswith(".png")}
 
 
@@ -89,11 +93,9 @@ def publish_page(store: Store, name: str, page: bytes) -> None:
 def publish(store: Store, name: str, files: Mapping[str, bytes]) -> list[str]:
     """Store a study's outputs. Returns the names of earlier outputs that no longer exist."""
     run = store.runs["study"][name]
-    artifacts = store.artifacts(run)
-    earlier = [found.path for found in artifacts.list_artifacts() if not found.is_dir]
-    stale = [file for file in earlier if file not in files]
+    stale = [file for file in stored_outputs(store, name) if file not in files]
     for file in stale:
-        artifacts.delete_artifacts(file)
+        store.artifacts(run).delete_artifacts(file)
     for file, content in files.items():
         store.write(run, file, content)
     table = files.get("table.md", b"See the figures, under Artifacts.").decode()

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -18,13 +19,14 @@ from trainables.errors import InputError
 _HOST = "127.0.0.1"
 
 
-def serve(results: Results, port: int) -> NoReturn:
+def serve(results: Results, port: int, draw_missing: Callable[[Store], None]) -> NoReturn:
     try:
         socket.create_server((_HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port}; choose another with --port") from error
     with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
         mirror_all(store)
+        draw_missing(store)
     file = database.default_file(results.root)
     if not file.exists():
         raise InputError(f"a command is still setting up {results.root}; try again in a moment")

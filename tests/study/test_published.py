@@ -58,3 +58,9 @@ def test_the_readme_quotes_the_published_ablation():
     for method, metrics in table.groupby("method"):
         figures = [f"{value:.4f}" for value in metrics[["mean", "paper"]].to_numpy().ravel()]
         assert f"| {' | '.join([method, *figures])} |" in readme
+
+
+def test_the_page_shows_every_figure():
+    page = (PUBLISHED.root / "report.html").read_text()
+    shown = set(re.findall(r'<img alt="([^"]+)"', page))
+    assert shown == {f"{file.parent.name}: {file.name}" for file in PUBLISHED.root.glob("*/*.png")}

@@ -42,6 +42,26 @@ def test_a_deleted_store_is_rebuilt_from_the_folders(quick, cli, results, lost):
     assert [len(mlflow_runs(copy, kind)) for kind in ("cell", "search", "trial")] == [2, 2, 2]
 
 
+@pytest.mark.parametrize("lost", ["mlflow.db", "artifacts"])
+def test_the_page_of_a_rebuilt_store_keeps_the_other_studies_figures(quick, cli, results, lost):
+    cli("weighting", "--inline", "--results", results)
+    copy = shutil.copytree(results, results.with_name("copy"), ignore=shutil.ignore_patterns(lost))
+    quick(*PAIR, "--seeds", 1, "--results", copy)
+    assert 'alt="weighting: weighting.png"' in (copy / "report.html").read_text()
+
+
+def test_the_ui_of_a_rebuilt_store_has_the_tables(quick, cli, results, monkeypatch):
+    quick(*PAIR, "--seeds", 1)
+    without_store = shutil.ignore_patterns("mlflow.db", "artifacts")
+    copy = shutil.copytree(results, results.with_name("copy"), ignore=without_store)
+    monkeypatch.setattr("os.execv", lambda *command: None)
+    monkeypatch.setenv("PYTHONWARNINGS", "")  # so that ui's change to it is undone
+    assert cli("ui", "--results", copy, "--port", 0).status == 0
+    store = Store(Results.at(copy))
+    stored = store.read_bytes(store.runs["study"]["grid"], "table.md")
+    assert stored == (results / "grid/table.md").read_bytes()
+
+
 def test_a_damaged_store_says_how_to_mend_it(quick, results):
     (results / "mlflow.db").write_text("not a database")
     assert "delete it and it is rebuilt" in quick(*PAIR, status=2).err
