@@ -15,10 +15,9 @@ def pruner(method: Method, pairs: Interactions) -> optuna.pruners.BasePruner:
     if method.loss is None:
         return optuna.pruners.NopPruner()
     settings, loss = method.settings(), method.parts["loss"].cls
-    # In-batch losses show their worth in a quarter of the steps that sampled negatives need.
-    steps = settings["train.patience_steps"] / (4 if loss.needs_vectors else 1)
     rows = pairs.n_users if loss.batch_kind == "users" else len(pairs)
-    first = math.ceil(steps / math.ceil(rows / settings["train.batch_size"]))
+    steps_an_epoch = math.ceil(rows / settings["train.batch_size"])
+    first = math.ceil(settings["train.patience_steps"] / steps_an_epoch)
     return optuna.pruners.SuccessiveHalvingPruner(max(_FIRST_EPOCH, first), _KEPT_ONE_IN)
 
 

@@ -228,7 +228,7 @@ def test_a_setting_that_may_be_none_can_be_searched(quick, results, tmp_path):
     assert trials_of(results)["loss.floor"].isna().tolist() == [True, False, False]
 
 
-def test_the_first_cut_waits_longer_for_a_slow_starter():
+def test_the_first_cut_waits_as_many_steps_for_every_loss():
     def epoch_of_the_first_cut(loss):
         halving = pruner(
             Method("LightGCN", loss, {"train.batch_size": 10}), pairs_of([range(300)], 300)
@@ -237,4 +237,4 @@ def test_the_first_cut_waits_longer_for_a_slow_starter():
         assert [should_prune(study.ask(), [score] * 20, 0) for score in (1, 0)] == [False, True]
         return study.trials[1].last_step
 
-    assert (epoch_of_the_first_cut("RCL"), epoch_of_the_first_cut("BPR")) == (3, 10)
+    assert (epoch_of_the_first_cut("RCL"), epoch_of_the_first_cut("BPR")) == (10, 10)
