@@ -42,6 +42,7 @@ _KNOWN = {
     "CG-KGR": "#E377C2",
 }
 _OVER_X = ("points", "curves", "scatter")
+_DIGITS_ACROSS = 33
 _MARKERS = "os^Dv<>PXph*"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
 _STYLE: Any = {
@@ -170,5 +171,17 @@ def _x_axis(axes: Axes, values: pd.Series, *, log: bool, marked: bool) -> None:
     elif all(isinstance(value, int) for value in values):
         axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
     if marked and values.nunique() <= 7:
-        axes.set_xticks(sorted(values.unique()))
+        axes.set_xticks(_with_room(axes, sorted(values.unique())))
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+
+
+def _with_room(axes: Axes, values: Sequence[float]) -> list[float]:
+    """Leaves out a value whose label would run into the one before."""
+    scale = axes.xaxis.get_transform().transform
+    digit = np.ptp(scale(np.array(axes.get_xlim()))) / _DIGITS_ACROSS
+    kept = [values[0]]
+    for value in values[1:]:
+        needed = len(f"{kept[-1]:g}{value:g}") / 2 + 0.5
+        if np.ptp(scale(np.array([kept[-1], value], float))) >= needed * digit:
+            kept.append(value)
+    return kept

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from study.report.chart import Chart, Point, render
+from study.report.chart import Chart, Point, _figure, render
 from study.report.figures import _layer_weights
 from study.report.scores import RowScores
 from tests.support import pairs_of, snapshot
@@ -97,3 +97,20 @@ def test_the_batch_measurement_finds_planted_validation_items():
     assert measured["held_out"][:3] == [1, 0, 0]
     assert measured["own_within"][:2] == [0, 1]
     assert 0.005 < measured["chance"] < 0.06
+
+
+@pytest.mark.parametrize(
+    ("values", "log", "marked"),
+    [
+        ([0.0822, 0.1, 0.107, 0.14, 0.2], True, [0.0822, 0.1, 0.14, 0.2]),
+        ([0, 0.001, 0.01, 0.1, 1], False, [0, 0.1, 1]),
+        ([0, 0.1, 0.3, 0.5, 0.7, 1], False, [0, 0.1, 0.3, 0.5, 0.7, 1]),
+        ([0.1, 0.14, 0.2, 0.5, 1], True, [0.1, 0.14, 0.2, 0.5, 1]),
+        ([2], False, [2]),
+    ],
+)
+def test_each_value_is_marked_unless_its_label_would_overlap(values, log, marked):
+    points = [Point("data", "x", "y", "MF", "MF", x, 1.0) for x in values]
+    chart = Chart("", points, log_x=["x"] * log)
+    (axes,) = _figure(chart, pd.DataFrame(points, dtype=object)).axes
+    assert list(axes.get_xticks()) == marked
