@@ -42,7 +42,7 @@ _KNOWN = {
     "CG-KGR": "#E377C2",
 }
 _OVER_X = ("points", "curves", "scatter")
-_DIGITS_ACROSS = 33
+_DIGITS_ACROSS = 35
 _MARKERS = "os^Dv<>PXph*"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
 _STYLE: Any = {
@@ -181,7 +181,7 @@ def _with_room(axes: Axes, values: Sequence[float]) -> list[float]:
     digit = np.ptp(scale(np.array(axes.get_xlim()))) / _DIGITS_ACROSS
     kept = [values[0]]
     for value in values[1:]:
-        needed = len(f"{kept[-1]:g}{value:g}") / 2 + 0.5
+        needed = len(f"{kept[-1]:g}{value:g}") / 2
         if np.ptp(scale(np.array([kept[-1], value], float))) >= needed * digit:
             kept.append(value)
     return kept
