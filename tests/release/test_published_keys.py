@@ -1,0 +1,100 @@
+"""Today's code and stored settings give every published cell the key that it was stored under.
+
+The real datasets are not needed: a stand-in of the same name and size gets the same settings,
+and each cell's record has the hash of its data.
+"""
+
+import json
+import shlex
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from study.datasets import demo
+from tests.support import ROOT
+from trainables.cell import Cell
+from trainables.data import Interactions
+
+PUBLISHED = ROOT / "results/published"
+PLANS = sorted(PUBLISHED.glob("*/plans/*.json"))
+
+
+def read(file):
+    return json.loads(file.read_text())
+
+
+def stand_in(plan):
+    counts = plan["statistics"]
+    # Settings depend on the number of pairs only up to this many, and small data splits quickly.
+    n_pairs, n_users, n_items = min(counts["interactions"], 700_000), 1000, 2000
+    codes = np.random.default_rng(0).choice(n_users * n_items, 2 * n_pairs, replace=False)
+    positives, negatives = (
+        Interactions.from_pairs(*np.divmod(half, n_items), n_users, n_items)
+        for half in np.split(codes, 2)
+    )
+    given_test = plan["split"] == "given"
+    return replace(
+        demo.generate(30, 40),
+        name=plan["dataset"],
+        positives=positives,
+        user_ids=list(map(str, range(n_users))),
+        item_ids=list(map(str, range(n_items))),
+        negatives=None if given_test else negatives,
+        test=negatives if given_test else None,
+        split=plan["split"],
+        synthetic=False,
+    )
+
+
+@pytest.fixture(scope="module")
+def stand_ins():
+    plans = {plan["dataset"]: plan for plan in map(read, PLANS)}
+    return {name: stand_in(plan) for name, plan in plans.items()}
+
+
+@pytest.fixture
+def planned_by(cli, monkeypatch, stand_ins):
+    def plan(command):
+        plans = []
+        monkeypatch.setattr("study.runner.load_dataset", stand_ins.__getitem__)
+        monkeypatch.setattr("study.runner.dry_run", lambda found, *_: plans.extend(found))
+        done = cli(*shlex.split(command)[3:], "--dry-run", "--results", PUBLISHED)
+        assert done.status == 0, done.err
+        return plans[0]
+
+    return plan
+
+
+def winning_values(cell):
+    if "winner" not in cell:
+        return {}
+    search = read(PUBLISHED / "searches" / cell["search"] / "search.json")
+    return search["trials"][cell["winner"]["trial"]]["values"]
+
+
+@pytest.mark.parametrize("file", PLANS, ids=lambda file: f"{file.parents[1].name}-{file.stem}")
+def test_a_published_command_plans_its_published_cells(file, planned_by):
+    stored = read(file)
+    rows = planned_by(stored["command"]).rows
+    assert len(rows) == len(stored["rows"])
+    for row, stored_row in zip(rows, stored["rows"], strict=True):
+        for repeat, cell in zip(row.repeats, stored_row["cells"], strict=True):
+            assert repeat.split_seed == cell["split_seed"]
+            result = PUBLISHED / "cells" / cell["key"] / "result.json"
+            if result.exists():
+                assert rebuilt_key(repeat, cell, read(result)) == cell["key"], stored_row["title"]
+
+
+def rebuilt_key(repeat, cell, result):
+    if repeat.search is None:
+        return replace(repeat.cell, data_hash=result["data"]).key
+    search = read(PUBLISHED / "searches" / cell["search"] / "search.json")
+    assert repeat.search.ranges_record() == search["ranges"]
+    method = repeat.search.method.with_settings(winning_values(cell))
+    return replace(Cell.of(method, repeat.split, repeat.seed), data_hash=result["data"]).key
+
+
+def test_every_published_cell_belongs_to_a_plan():
+    planned = {c["key"] for file in PLANS for row in read(file)["rows"] for c in row["cells"]}
+    assert {folder.name for folder in PUBLISHED.glob("cells/*")} <= planned
