@@ -18,9 +18,9 @@ import numpy as np
 import typer
 
 from benchmarks.contender import BATCH
-from study.console import print_table
 from study.datasets import load_dataset
 from study.datasets.splits import split_for_ranking
+from study.display.console import print_table
 from trainables.data import Interactions
 
 # What our trainer sets for itself, so that the others gain from it too.

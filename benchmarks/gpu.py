@@ -21,10 +21,10 @@ from study.datasets import load_dataset
 from study.datasets.splits import split_for_ranking
 from trainables.batch import Batch
 from trainables.cell import Cell, run_cell
+from trainables.cell.select import CPU
 from trainables.data import Interactions, Split
 from trainables.method import Method
-from trainables.sampling import Sampler
-from trainables.selection import CPU
+from trainables.training.sampling import Sampler
 
 
 def _tests_pass(path: str) -> bool:

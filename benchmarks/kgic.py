@@ -19,14 +19,14 @@ from study.datasets.dataset import Dataset
 from study.datasets.splits import split_labelled
 from trainables.batch import Batch
 from trainables.cell import Cell, run_cell
+from trainables.cell.select import CPU
 from trainables.data import Interactions, KnowledgeGraph
 from trainables.encoders import TrainableModel
+from trainables.encoders.knowledge.common.triple_sets import TripleSets
 from trainables.encoders.knowledge.kgic import KGIC
-from trainables.encoders.knowledge.triple_sets import TripleSets
+from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
-from trainables.runtime import tuned_for_training
-from trainables.selection import CPU
-from trainables.trainer import Stage, Trainer
+from trainables.training.trainer import Stage, Trainer
 
 _FEW_USERS, _MANY_USERS = 4, 512
 app = typer.Typer(add_completion=False)

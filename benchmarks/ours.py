@@ -21,7 +21,7 @@ from trainables.data import Interactions, TrainingData
 from trainables.encoders.graph import symmetric_graph
 from trainables.kernels.contrastive import Terms
 from trainables.method import Method
-from trainables.trainer import Stage, Trainer
+from trainables.training.trainer import Stage, Trainer
 
 
 def _pairs(task: Task, rows: np.ndarray) -> Interactions:

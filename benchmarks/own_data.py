@@ -13,10 +13,10 @@ from benchmarks.timing import alone
 from study.datasets import load_dataset
 from study.datasets.dataset import Dataset
 from study.datasets.splits import split_for_ranking
-from study.recommend.tables import lists
+from study.recommend.outputs import lists
 from trainables.data import Interactions, TrainingData
-from trainables.encoders.mf import MF
-from trainables.memory import peak_memory_mb
+from trainables.encoders.collaborative.mf import MF
+from trainables.host.memory import peak_memory_mb
 
 app = typer.Typer(add_completion=False)
 

@@ -6,10 +6,10 @@ from unittest.mock import patch
 import optuna
 import typer
 
-from study import runner
-from study.options import Options, Resources
-from study.requests import requests_for
-from study.results import Results
+from study.commands import study as runner
+from study.planning.options import Options, Resources
+from study.planning.requests import requests_for
+from study.results.folder import Results
 from study.search.pruning import pruner, should_prune
 
 

@@ -15,10 +15,10 @@ from benchmarks.timing import alone
 from study.datasets import load_dataset
 from study.datasets.dataset import Dataset
 from study.datasets.splits import split_for_ranking
+from trainables.cell.select import Selection, run_selection
 from trainables.data import Interactions, SelectionData
 from trainables.method import Method
-from trainables.sampling import Sampler
-from trainables.selection import Selection, run_selection
+from trainables.training.sampling import Sampler
 
 app = typer.Typer(add_completion=False)
 

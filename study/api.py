@@ -9,19 +9,19 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
 
-from search_spaces.text import first_fault
-from study import runner
+from search_spaces.schema.toml import first_fault
+from study.commands import study as runner
 from study.datasets import load_dataset, name_of, own_name
 from study.datasets.dataset import Dataset
-from study.datasets.description import Description, describe
-from study.datasets.logs import read_log
-from study.datasets.tables import read_users
+from study.datasets.logs.build import read_log
+from study.datasets.logs.description import Description, describe
+from study.datasets.tables.read import read_users
 from study.execution.inline import inline_device
-from study.options import Options, Resources, parse_protocol
-from study.recommend import tables
-from study.recommend.choice import choose
-from study.requests import requests_for, requests_for_methods
-from study.results import Results
+from study.planning.options import Options, Resources, parse_protocol
+from study.planning.requests import requests_for, requests_for_methods
+from study.recommend import outputs as tables
+from study.results.best import choose
+from study.results.folder import Results
 from trainables.cell import run_cell
 from trainables.errors import InputError, match_name
 
@@ -110,7 +110,7 @@ def run(
 
 def scores(*studies: str, results: str | Path = "results") -> pd.DataFrame:
     """The lines of `runs.csv`, with the study's name; by default for every study."""
-    from study.report.frames import runs_frame
+    from study.report.tables.frames import runs_frame
     from study.tracking.mirror import mirror_all, opened
     from study.tracking.studies import read_study
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from study.console import messages
+from study.display.console import messages
+from study.display.names import without_password
 from study.execution.cluster import in_job
-from study.names import without_password
 from trainables.errors import Diverged, Fault, InputError
 
 app = typer.Typer(
@@ -86,8 +86,8 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="List the cells; train nothing.")] = False,
 ) -> None:
     """Run STUDY, my.toml, grid or search, and write its tables and figures."""
-    from study import runner
-    from study.options import (
+    from study.commands import study as runner
+    from study.planning.options import (
         Options,
         Resources,
         parse_protocol,
@@ -96,8 +96,8 @@ def run(
         parse_task,
         split_names,
     )
-    from study.requests import requests_for
-    from study.results import Results
+    from study.planning.requests import requests_for
+    from study.results.folder import Results
 
     options = Options(
         datasets=split_names(datasets or ["demo"]),
@@ -126,7 +126,7 @@ def run(
 @app.command("list")
 def list_() -> None:
     """Show the studies, datasets, encoders and losses, with their settings."""
-    from study.listing import list_everything
+    from study.commands.listing import list_everything
 
     list_everything()
 
@@ -134,7 +134,7 @@ def list_() -> None:
 @app.command()
 def data(dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")]) -> None:
     """Fetch, check and describe a dataset."""
-    from study.listing import describe_dataset
+    from study.commands.listing import describe_dataset
 
     describe_dataset(dataset)
 
@@ -146,8 +146,8 @@ def report(
     against: AgainstOption = None,
 ) -> None:
     """Redraw every table and figure from MLflow, training nothing."""
-    from study.results import Results
-    from study.runner import redraw
+    from study.commands.study import redraw
+    from study.results.folder import Results
 
     redraw(Results.existing(results), tracking_uri, against)
 
@@ -159,7 +159,7 @@ def ui(
 ) -> None:
     """Open the MLflow UI on this results folder, on loopback."""
     from study.report import restore_outputs
-    from study.results import Results
+    from study.results.folder import Results
     from study.tracking.ui import serve
 
     serve(Results.existing(results), port, restore_outputs)
@@ -172,8 +172,8 @@ def import_(
     tracking_uri: TrackingOption = None,
 ) -> None:
     """Check another folder's finished cells, and add them to this one."""
-    from study.results import Results
-    from study.runner import merge
+    from study.commands.study import merge
+    from study.results.folder import Results
 
     if merge(Results.existing(source), Results.at(results), tracking_uri):
         raise typer.Exit(1)
@@ -199,8 +199,8 @@ def recommend(
     results: ResultsOption = Path("results"),
 ) -> None:
     """Refit a finished method on all rows, and write top-k lists or embeddings."""
-    from study.recommend.command import write_recommendations
-    from study.results import Results
+    from study.commands.recommend import write_recommendations
+    from study.results.folder import Results
 
     write_recommendations(
         Results.existing(results), datasets, method, users, top, embeddings, output
@@ -210,8 +210,8 @@ def recommend(
 @app.command()
 def check(name: Annotated[str, Argument(metavar="FILE.py:Class")]) -> None:
     """Run the contract tests on your own encoder or loss."""
-    from search_spaces.space import own_ranges
-    from study.console import output
+    from search_spaces.schema.space import own_ranges
+    from study.display.console import output
     from trainables.contract import method_for, outcomes
 
     own_ranges(method_for(name))

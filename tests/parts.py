@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from trainables.encoders import Model, TrainableModel
-from trainables.encoders.mf import MF
+from trainables.encoders.collaborative.mf import MF
 from trainables.losses import Loss
 
 

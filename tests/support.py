@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from study.results import Results
+from study.results.folder import Results
 from trainables.data import Interactions
 
 ROOT = Path(__file__).parents[1]

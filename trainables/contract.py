@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from trainables.batch import Batch
+from trainables.cell.select import CPU
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel, VectorModel
 from trainables.losses import Loss
 from trainables.method import Method
-from trainables.plugins import describe_error, is_plugin, load
-from trainables.registry import LOSSES, find_encoder
-from trainables.selection import CPU
-from trainables.trainer import Stage, Trainer
+from trainables.method.plugins import describe_error, is_plugin, load
+from trainables.method.registry import LOSSES, find_encoder
+from trainables.training.trainer import Stage, Trainer
 
 _USERS, _ITEMS = 12, 16
 

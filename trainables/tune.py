@@ -7,8 +7,8 @@ import ray
 import torch
 from ray import tune
 
-from trainables.job import Job
-from trainables.shipping import Shipment
+from trainables.worker.job import Job
+from trainables.worker.shipping import Shipment
 
 
 def train(

@@ -6,9 +6,9 @@ from pathlib import Path
 from study.datasets import demo
 from study.datasets.catalogue import CATALOGUE, data_folder, fetch
 from study.datasets.dataset import Dataset
-from study.datasets.description import describe
-from study.datasets.logs import read_log
-from study.datasets.readers import FILES, is_numbered, read_folder
+from study.datasets.logs.build import read_log
+from study.datasets.logs.description import describe
+from study.datasets.numbered import FILES, is_numbered, read_folder
 from trainables.errors import InputError, match_name
 
 

@@ -10,9 +10,9 @@ import httpx
 import platformdirs
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
-from study.console import messages
+from study.display.console import messages
 from trainables.errors import InputError
-from trainables.files import replacing
+from trainables.storage.files import replacing
 
 HOST = "https://raw.githubusercontent.com"
 

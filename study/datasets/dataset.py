@@ -8,7 +8,7 @@ from typing import Any
 
 from trainables.data import Interactions, KnowledgeGraph
 from trainables.errors import InputError
-from trainables.files import content_key
+from trainables.storage.files import content_key
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from pathlib import Path
 from study.execution.cluster import check_shared, in_job, joined_ray, local_ray
 from study.execution.inline import inline_device, run_inline
 from study.execution.queue import Queue
-from study.options import Resources
-from trainables.plugins import Source
-from trainables.runtime import COMMIT_VARIABLE, git_commit
-from trainables.shipping import Shipment
+from study.planning.options import Resources
+from trainables.host.runtime import COMMIT_VARIABLE, git_commit
+from trainables.method.plugins import Source
+from trainables.worker.shipping import Shipment
 
 
 class Executor(ExitStack):

@@ -6,9 +6,9 @@ import torch
 
 from study.execution.progress import Display
 from study.execution.queue import Queue
-from study.options import Resources
+from study.planning.options import Resources
 from trainables.errors import InputError
-from trainables.job import Job, Report
+from trainables.worker.job import Job, Report
 
 
 class _Stopped(BaseException):

@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from study.console import messages
-from trainables.job import Failure, Job
+from study.display.console import messages
+from trainables.worker.job import Failure, Job
 
 _SHOWN = 16
 

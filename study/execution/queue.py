@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from trainables.cell import Cell
 from trainables.data import Split
-from trainables.job import Failure, Job
+from trainables.worker.job import Failure, Job
 
 
 class Queue(Protocol):

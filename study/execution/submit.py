@@ -14,15 +14,15 @@ from typing import Any
 import search_spaces
 import study
 import trainables
-from search_spaces.study import read_study, split_method
-from search_spaces.text import read_text
-from study.console import messages
-from study.names import has_password
-from study.options import split_names
+from search_spaces.schema.study import read_study, split_method
+from search_spaces.schema.toml import read_text
+from study.display.console import messages
+from study.display.names import has_password
+from study.planning.options import split_names
 from trainables.errors import Fault, InputError
-from trainables.plugins import Source, is_plugin
-from trainables.runtime import COMMIT_VARIABLE, git_commit
-from trainables.shipping import Shipment, below
+from trainables.host.runtime import COMMIT_VARIABLE, git_commit
+from trainables.method.plugins import Source, is_plugin
+from trainables.worker.shipping import Shipment, below
 
 
 def check_paths(parameters: Mapping[str, Any]) -> None:

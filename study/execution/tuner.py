@@ -13,14 +13,14 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from study.console import messages
+from study.display.console import messages
 from study.execution.progress import Display
 from study.execution.queue import Queue
-from study.options import Resources
+from study.planning.options import Resources
 from trainables.errors import InputError
-from trainables.job import Failure, Job
-from trainables.shipping import Shipment
 from trainables.tune import train
+from trainables.worker.job import Failure, Job
+from trainables.worker.shipping import Shipment
 
 RETRIES = 3
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from study.console import messages, output
-from study.names import match_row
-from study.report import formats
-from study.report.claims import claims_frame, claims_table, findings
-from study.report.figures import study_figures
-from study.report.frames import runs_frame, table_frame
+from study.display.console import messages, output
+from study.display.names import match_row
+from study.report.figures.general import study_figures
+from study.report.figures.searches import search_files, winner_lines
 from study.report.page import render_page
-from study.report.searches import search_files, winner_lines
-from study.report.table import build_table
+from study.report.statistics.claims import claims_frame, claims_table, findings
+from study.report.tables import formats
+from study.report.tables.build import build_table
+from study.report.tables.frames import runs_frame, table_frame
 from study.tracking.store import Store
 from study.tracking.studies import (
     StudyRecord,
@@ -21,7 +21,7 @@ from study.tracking.studies import (
     read_study,
     stored_outputs,
 )
-from trainables.files import replacing
+from trainables.storage.files import replacing
 
 PAGE = "report.html"
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 
-from study.names import dataset_title
-from study.report.claims import METHOD, findings
+from study.display.names import dataset_title
 from study.report.scores import RowScores, row_scores
-from study.report.table import GAP, Block, build_table
+from study.report.statistics.claims import METHOD, findings
+from study.report.tables.build import GAP, Block, build_table
 from study.tracking.studies import StudyRecord
 
 _TEMPLATES = jinja2.Environment(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from study.report.inference import Effect
+from study.report.statistics.inference import Effect
 from study.tracking.studies import StudyRecord
 
 _CAVEATS = {"paper": "best test epoch", "validation-only": "validation score, no test"}

@@ -12,7 +12,7 @@ from study.search.proposals import distributions, propose
 from study.search.pruning import pruner, should_prune
 from study.search.search import Search
 from trainables.evaluation import SELECTION_METRICS
-from trainables.files import write_json
+from trainables.storage.files import write_json
 
 _STATES = {
     TrialState.RUNNING: "running",

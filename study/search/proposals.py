@@ -12,10 +12,10 @@ from optuna.distributions import (
 )
 from optuna.trial import FrozenTrial
 
-from search_spaces.space import Range
+from search_spaces.schema.space import Range
 from study.search.search import Search
 from trainables.errors import InputError
-from trainables.files import content_key
+from trainables.storage.files import content_key
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from search_spaces.space import Range
+from search_spaces.schema.space import Range
+from trainables.cell.select import Selection
 from trainables.data import SelectionData
-from trainables.files import content_key, read_json
 from trainables.method import Method
-from trainables.selection import Selection
+from trainables.storage.files import content_key, read_json
 
 
 @dataclass(frozen=True, eq=False)

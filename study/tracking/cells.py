@@ -4,9 +4,9 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from study.names import dataset_title
+from study.display.names import dataset_title
 from study.tracking.store import Run, Store, milliseconds
-from trainables.folder import Folder
+from trainables.storage.folder import Folder
 
 SHOWN_METRICS = ("recall_at_20", "ndcg_at_20", "auc", "f1")
 _MARKS = {"validation": "", "validation-only": ", validation only", "paper": ", best test epoch"}

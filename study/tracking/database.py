@@ -11,7 +11,7 @@ import psutil
 import sqlalchemy
 from mlflow.store.db.utils import _initialize_tables
 
-from trainables.files import content_key
+from trainables.storage.files import content_key
 
 OURS = "recstudy"
 """The tag on the experiments that we made."""

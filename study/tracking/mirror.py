@@ -6,14 +6,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
-from study.console import messages
-from study.results import Results
+from study.display.console import messages
+from study.results.folder import Results
 from study.tracking.cells import mirror_cell
 from study.tracking.searches import mirror_search
 from study.tracking.store import STORE_ERRORS, Store
 from study.tracking.studies import mirror_plans
 from trainables.errors import Fault
-from trainables.folder import Folder
+from trainables.storage.folder import Folder
 
 _SECONDS_BETWEEN_COPIES = 2
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from study.names import dataset_title
+from study.display.names import dataset_title
 from study.tracking.store import Run, Store, milliseconds
-from trainables.files import content_key, read_json
+from trainables.storage.files import content_key, read_json
 
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 

@@ -16,8 +16,8 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy.exc import SQLAlchemyError
 
-from study.names import without_password
-from study.results import Results
+from study.display.names import without_password
+from study.results.folder import Results
 from study.tracking import database
 from trainables.errors import InputError
 

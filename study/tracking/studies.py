@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from study.names import find_row
+from study.display.names import find_row
 from study.tracking.store import Run, Store
-from trainables.files import read_json
+from trainables.storage.files import read_json
 
 EXPERIMENT = "Study tables"
 _LONGEST_TAG = 5000

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from study.console import messages
-from study.results import FolderInUse, Results
+from study.display.console import messages
+from study.results.folder import FolderInUse, Results
 from study.tracking import database
 from study.tracking.cells import SHOWN_METRICS
 from study.tracking.mirror import mirror_all, opened

@@ -57,8 +57,8 @@ def stand_ins():
 def planned_by(cli, monkeypatch, stand_ins):
     def plan(command):
         plans = []
-        monkeypatch.setattr("study.runner.load_dataset", stand_ins.__getitem__)
-        monkeypatch.setattr("study.runner.dry_run", lambda found, *_: plans.extend(found))
+        monkeypatch.setattr("study.commands.study.load_dataset", stand_ins.__getitem__)
+        monkeypatch.setattr("study.commands.study.dry_run", lambda found, *_: plans.extend(found))
         done = cli(*shlex.split(command)[3:], "--dry-run", "--results", PUBLISHED)
         assert done.status == 0, done.err
         return plans[0]

@@ -30,7 +30,7 @@ def released(tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("study.report.searches.render", lambda name, chart: {})
+    monkeypatch.setattr("study.report.figures.searches.render", lambda name, chart: {})
     return tmp_path / "results"
 
 

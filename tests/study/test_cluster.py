@@ -7,7 +7,7 @@ import pytest
 
 from tests.servers import Cluster, kill_tree
 from tests.support import PARTS, mlflow_runs, snapshot, start, wait_until
-from trainables.runtime import git_commit
+from trainables.host.runtime import git_commit
 
 CAN_MOUNT = bool(shutil.which("unshare")) and not subprocess.call(["unshare", "-m", "true"])
 

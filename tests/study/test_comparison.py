@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from study import api
-from study.results import Results
+from study.results.folder import Results
 from study.tracking.store import Store
 
 OWN = """
@@ -67,7 +67,7 @@ def test_a_claim_that_cannot_be_judged_is_refused_before_training(quick, tmp_pat
 
 
 def test_models_that_take_no_steps_are_searched_too(quick, results, monkeypatch):
-    monkeypatch.setattr("study.report.searches.render", lambda name, chart: {})
+    monkeypatch.setattr("study.report.figures.searches.render", lambda name, chart: {})
     quick("search", "--encoders", "EASE,ItemKNN,MF", "--losses", "WSE", "--trials", 3)
     trials = pd.read_csv(results / "search/trials.csv")
     assert len(trials) == 9 and set(trials.state) == {"complete"}

@@ -10,13 +10,13 @@ import pytest
 import torch
 
 from study.execution.queue import CellQueue
-from study.results import Results
+from study.results.folder import Results
 from study.tracking.store import Store
 from tests.chaos import run_with_kills
 from tests.support import PARTS, mlflow_runs, snapshot, start, wait_until
 from trainables.cell import Cell
-from trainables.job import Job
 from trainables.method import Method
+from trainables.worker.job import Job
 
 PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
 

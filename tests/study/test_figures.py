@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import torch
 
-from study.report.chart import Chart, Point, _figure, render
-from study.report.figures import _layer_weights
+from study.report.figures.chart import Chart, Point, _figure, render
+from study.report.figures.general import _layer_weights
 from study.report.scores import RowScores
 from tests.support import pairs_of, snapshot
 from trainables.data import TrainingData
-from trainables.encoders.mf import MF
-from trainables.evaluation.in_batch import measure_batches
+from trainables.diagnostics.in_batch import measure_batches
+from trainables.encoders.collaborative.mf import MF
 from trainables.settings import TrainSettings
 
 FIGURES = {

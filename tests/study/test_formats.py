@@ -8,11 +8,11 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from study.report import formats
-from study.report.claims import claims_frame, claims_table, findings
-from study.report.frames import table_frame
 from study.report.page import render_page
-from study.report.table import build_table
+from study.report.statistics.claims import claims_frame, claims_table, findings
+from study.report.tables import formats
+from study.report.tables.build import build_table
+from study.report.tables.frames import table_frame
 from study.tracking.studies import StudyRecord
 
 AWKWARD = ["a_b & <i>50%", "=1+1", r"[x]|\input{y}$^~#", "*a* `b` [bold]c[/]", '"><img src=x>']

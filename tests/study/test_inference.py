@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from study.report.inference import LEVEL, Effect, holm, judge, unpaired_p
+from study.report.statistics.inference import LEVEL, Effect, holm, judge, unpaired_p
 
 TRIES = 1000
 

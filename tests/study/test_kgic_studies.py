@@ -4,12 +4,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from search_spaces.study import study_names
+from search_spaces.schema.study import study_names
 from study.datasets import demo
-from study.options import Options
-from study.plan import Planner
-from study.requests import requests_for
-from study.rows import resolve
+from study.planning.options import Options
+from study.planning.plan import Planner
+from study.planning.requests import requests_for
+from study.planning.rows import resolve
 
 SMALL = ["--datasets", "demo", "--seeds", 1, "--set", "train.epochs=1", "--set", "encoder.dim=8"]
 PAIR = ["grid", "--encoders", "kgic", "--losses", "bpr,rcl"]
@@ -57,7 +57,7 @@ def test_kgic_joins_both_papers_losses_under_each_protocol(quick, results, flags
 
 
 def test_a_graph_model_is_searched_on_validation_auc(quick, results, monkeypatch):
-    monkeypatch.setattr("study.report.searches.render", lambda name, chart: {})
+    monkeypatch.setattr("study.report.figures.searches.render", lambda name, chart: {})
     done = quick("search", "--encoders", "KGIC,KGCN", "--losses", "CE", "--trials", 3, *SMALL)
     assert "won with validation AUC" in done.out
     trials = pd.read_csv(results / "search/trials.csv")

@@ -8,10 +8,10 @@ import pytest
 
 from study import api
 from study.datasets import load_dataset
-from study.datasets.columns import Wanted
 from study.datasets.splits import split_for_ranking
-from study.datasets.tables import read_table, read_users
-from study.datasets.values import numbers, times
+from study.datasets.tables.columns import Wanted
+from study.datasets.tables.read import read_table, read_users
+from study.datasets.tables.values import numbers, times
 from tests.support import as_set
 from trainables.errors import InputError
 
@@ -326,7 +326,7 @@ def test_items_take_their_entities_places_in_a_graph_of_names(load, headers):
 
 @pytest.mark.parametrize("name", ["big.csv", "big.csv.gz", "big.parquet"])
 def test_a_table_past_the_limit_is_refused_unparsed(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("study.datasets.tables.MOST_ROWS", 100)
+    monkeypatch.setattr("study.datasets.tables.read.MOST_ROWS", 100)
     monkeypatch.setattr("pyarrow.csv.read_csv", None)
     log = random_log(0)
     (log.to_parquet if name.endswith("parquet") else log.to_csv)(tmp_path / name)

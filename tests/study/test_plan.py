@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from search_spaces.stored import FOLDER, stored_blocks
-from search_spaces.study import study_names
+from search_spaces.schema.settings import FOLDER, stored_blocks
+from search_spaces.schema.study import study_names
 from study.datasets import demo
 from study.datasets.catalogue import CATALOGUE
-from study.options import Options
-from study.plan import Planner
-from study.plan_record import plan_record
-from study.requests import requests_for
-from study.rows import check_options, keys_of
+from study.planning.options import Options
+from study.planning.plan import Planner
+from study.planning.plan_record import plan_record
+from study.planning.requests import requests_for
+from study.planning.rows import check_options, keys_of
 from tests.support import PARTS
-from trainables.registry import ENCODERS, LOSSES
+from trainables.method.registry import ENCODERS, LOSSES
 
 NOWHERE = Path("/nonexistent")
 DATASET = demo.generate(30, 40)

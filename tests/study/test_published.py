@@ -6,12 +6,12 @@ import re
 import pandas as pd
 import pytest
 
-from study.importing import check_source
+from study.commands.importing import check_source
 from study.report import _claims, _tables
-from study.results import Results
+from study.results.folder import Results
 from study.tracking.studies import StudyRecord
 from tests.support import ROOT
-from trainables.files import read_json
+from trainables.storage.files import read_json
 
 PUBLISHED = Results(ROOT / "results/published")
 

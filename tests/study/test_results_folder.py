@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from study.results import Results
+from study.results.folder import Results
 from study.tracking.store import Store
 from tests.support import ROOT, mlflow_runs, snapshot
 

@@ -6,7 +6,7 @@ import optuna
 import pandas as pd
 import pytest
 
-from search_spaces.space import Range
+from search_spaces.schema.space import Range
 from study.search.journal import Journal
 from study.search.pruning import pruner, should_prune
 from tests.support import PARTS, mlflow_runs, pairs_of, snapshot, write_lists
@@ -21,7 +21,7 @@ LONGER = ("--set", "train.epochs=8", "--set", "train.batch_size=16", "--set", "e
 def no_pictures(request, monkeypatch):
     """Drawing takes longer than these searches do."""
     if "plots" not in request.node.name:
-        monkeypatch.setattr("study.report.searches.render", lambda name, chart: {})
+        monkeypatch.setattr("study.report.figures.searches.render", lambda name, chart: {})
 
 
 def trials_of(results, study="search"):

@@ -7,7 +7,7 @@ import statistics
 import pandas as pd
 import pytest
 
-from study.results import Results
+from study.results.folder import Results
 from study.tracking.store import Store
 from tests.support import PARTS, mlflow_runs, snapshot
 

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 
 from tests.equations import adjacency, relative_error
 from tests.support import pairs_of
+from trainables.cell.select import CPU
 from trainables.data import Interactions, TrainingData
 from trainables.evaluation.ranking import Lists
-from trainables.memory import forget_peak_memory, peak_memory_mb
+from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.method import Method
-from trainables.selection import CPU
-from trainables.trainer import Stage, Trainer
+from trainables.training.trainer import Stage, Trainer
 
 # User 3 and item 8 are isolated.
 PAIRS = pairs_of([[0, 1, 2], [1, 3], [0, 4, 5, 6], [], [2, 7], [1, 5, 7]], n_items=9)
@@ -155,7 +155,7 @@ def scores_of(encoder, settings, pairs):
 
 
 def test_item_knn_matches_the_dense_formula(dense, monkeypatch):
-    monkeypatch.setattr("trainables.encoders.item_knn._PAIRS_AT_ONCE", 2000)
+    monkeypatch.setattr("trainables.encoders.closed_form.item_knn._PAIRS_AT_ONCE", 2000)
     seen, pairs = dense
     with np.errstate(invalid="ignore"):
         weights = np.nan_to_num(np.corrcoef(seen.T)).clip(min=0)
@@ -167,7 +167,7 @@ def test_item_knn_matches_the_dense_formula(dense, monkeypatch):
 
 
 def test_ease_matches_the_dense_formula(dense, monkeypatch):
-    monkeypatch.setattr("trainables.encoders.ease._BLOCK", 32)
+    monkeypatch.setattr("trainables.encoders.closed_form.ease._BLOCK", 32)
     seen, pairs = dense
     inverse = np.linalg.inv(seen.T @ seen + 5 * np.eye(70))
     exact = seen @ (np.eye(70) - inverse / inverse.diagonal())

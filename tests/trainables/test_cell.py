@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from tests.support import PARTS, ROOT, as_set
-from trainables import trainer as trainer_module
 from trainables.cell import Cell, run_cell
+from trainables.cell.select import CPU, run_selection
 from trainables.data import Interactions, TrainingData
 from trainables.errors import Diverged, InputError
 from trainables.method import Method
-from trainables.selection import CPU, run_selection
-from trainables.trainer import Stage, Trainer
+from trainables.training import trainer as trainer_module
+from trainables.training.trainer import Stage, Trainer
 
 QUICK = {"train.epochs": 6, "train.lr": 0.02, "train.batch_size": 128, "encoder.dim": 8}
 RCL = Method("pLightGCN", "RCL", QUICK)

@@ -1,7 +1,7 @@
 import pytest
 
 from trainables.contract import check
-from trainables.registry import ENCODERS, LOSSES
+from trainables.method.registry import ENCODERS, LOSSES
 
 START = """
 import os, torch

@@ -7,7 +7,7 @@ import torch
 from study.datasets import demo
 from study.datasets.splits import split_for_ranking, split_labelled
 from trainables.method import Method
-from trainables.trainer import Stage, Trainer
+from trainables.training.trainer import Stage, Trainer
 
 DATASET = demo.generate(30, 40)
 METHODS = [

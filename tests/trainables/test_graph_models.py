@@ -14,15 +14,16 @@ from tests import graph_equations
 from tests.equations import relative_error
 from tests.support import as_set, pairs_of
 from trainables.cell import Cell, run_cell
+from trainables.cell.select import CPU
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel
 from trainables.encoders.base import joined
-from trainables.encoders.knowledge import cg_kgr, neighbourhood, per
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, sample_lists
-from trainables.encoders.knowledge.triple_sets import Seeds, grow
+from trainables.encoders.knowledge import cg_kgr, per
+from trainables.encoders.knowledge.common import neighbourhood
+from trainables.encoders.knowledge.common.triple_sets import Seeds, grow
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, sample_lists
 from trainables.method import Method
-from trainables.selection import CPU
-from trainables.trainer import Stage, Trainer
+from trainables.training.trainer import Stage, Trainer
 
 # Item 5 has no triple, entity 10 is isolated, user 4 has no positive and item 4 no user.
 TRIPLES = [[0, 0, 6], [1, 0, 6], [2, 0, 7], [3, 0, 7], [0, 1, 8], [0, 1, 9], [3, 1, 8], [4, 1, 8]]

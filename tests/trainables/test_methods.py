@@ -10,7 +10,7 @@ from tests.support import PARTS, pairs_of
 from trainables.data import TrainingData
 from trainables.errors import InputError
 from trainables.method import Method
-from trainables.trainer import Stage, Trainer
+from trainables.training.trainer import Stage, Trainer
 
 ENCODERS = {
     "MF": equations.mf,

@@ -10,7 +10,7 @@ from tests.parts import Constant
 from tests.support import ROOT, pairs_of
 from trainables.data import Interactions, TrainingData
 from trainables.encoders import Model
-from trainables.encoders.lightgcn import LightGCN
+from trainables.encoders.collaborative.lightgcn import LightGCN
 from trainables.errors import Diverged
 from trainables.evaluation import ranking
 from trainables.evaluation.ranking import evaluate
@@ -93,9 +93,9 @@ def test_cosine_ranking_ignores_the_length_of_vectors():
 LARGE = """
 import numpy as np, torch
 from trainables.data import Interactions, TrainingData
-from trainables.encoders.mf import MF
+from trainables.encoders.collaborative.mf import MF
 from trainables.evaluation.ranking import recommend
-from trainables.memory import peak_memory_mb
+from trainables.host.memory import peak_memory_mb
 users = np.arange(50_000)
 seen = Interactions.from_pairs(users, users, 50_000, 90_000)
 model = MF(MF.Config(dim=8), TrainingData(seen))

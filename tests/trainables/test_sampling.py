@@ -8,8 +8,8 @@ import torch
 from tests.support import as_set, pairs_of
 from trainables.data import TrainingData
 from trainables.errors import InputError
-from trainables.sampling import Sampler
 from trainables.settings import TrainSettings
+from trainables.training.sampling import Sampler
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from trainables.data import Interactions, TrainingData
 from trainables.encoders.base import Scorer, TrainableModel, joined
-from trainables.encoders.knowledge.graph import (
+from trainables.encoders.knowledge.common.neighbourhood import Neighbourhood, item_by_item
+from trainables.encoders.knowledge.common.triples import (
     GraphConfig,
     Triples,
     generator,
@@ -18,7 +19,6 @@ from trainables.encoders.knowledge.graph import (
     sample_lists,
     xavier,
 )
-from trainables.encoders.knowledge.neighbourhood import Neighbourhood, item_by_item
 
 _SUMMARIES_AT_ONCE = 4096
 

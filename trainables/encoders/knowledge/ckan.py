@@ -6,8 +6,8 @@ from torch import Tensor
 from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, xavier
-from trainables.encoders.knowledge.triple_sets import Keys, Seeds, TripleSets, grow
+from trainables.encoders.knowledge.common.triple_sets import Keys, Seeds, TripleSets, grow
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, xavier
 
 
 class CKAN(VectorModel):

@@ -6,8 +6,8 @@ from torch import Tensor
 from trainables.batch import Batch, Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, generator, xavier
-from trainables.encoders.knowledge.transr import TransR
+from trainables.encoders.knowledge.common.transr import TransR
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, generator, xavier
 
 
 class CKE(VectorModel):

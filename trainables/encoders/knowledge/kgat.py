@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from trainables.batch import Vectors
 from trainables.data import TrainingData
-from trainables.encoders import ngcf
 from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, generator, xavier
-from trainables.encoders.knowledge.transr import TransR
+from trainables.encoders.collaborative import ngcf
+from trainables.encoders.knowledge.common.transr import TransR
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, generator, xavier
 from trainables.kernels.sparse import SparseMatrix
 
 _EDGES_AT_ONCE = 1 << 16

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from trainables.data import TrainingData
 from trainables.encoders.base import Scorer, TrainableModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, linear, xavier
-from trainables.encoders.knowledge.neighbourhood import Neighbourhood, item_by_item
+from trainables.encoders.knowledge.common.neighbourhood import Neighbourhood, item_by_item
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, linear, xavier
 
 
 class KGCN(TrainableModel):

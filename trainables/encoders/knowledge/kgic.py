@@ -10,8 +10,8 @@ from trainables import kernels
 from trainables.batch import Batch, Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples
-from trainables.encoders.knowledge.triple_sets import Keys, Seeds, TripleSets, grow
+from trainables.encoders.knowledge.common.triple_sets import Keys, Seeds, TripleSets, grow
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples
 
 
 class KGIC(VectorModel):

@@ -7,7 +7,7 @@ from torch import Tensor
 from trainables.batch import Batch, Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, xavier
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, xavier
 
 _EPSILON = 1e-8
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, generator
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, generator
 
 _TINY = 1e-12
 _CLUSTERING_ROUNDS = 20

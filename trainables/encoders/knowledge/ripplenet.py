@@ -5,8 +5,8 @@ from torch import Tensor
 from trainables.batch import Batch
 from trainables.data import TrainingData
 from trainables.encoders.base import Scorer, TrainableModel, joined
-from trainables.encoders.knowledge.graph import GraphConfig, Triples, per_relation, xavier
-from trainables.encoders.knowledge.triple_sets import Keys, Seeds, TripleSets, grow
+from trainables.encoders.knowledge.common.triple_sets import Keys, Seeds, TripleSets, grow
+from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, per_relation, xavier
 
 _USERS_AT_ONCE = 4
 

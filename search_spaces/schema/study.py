@@ -1,0 +1,174 @@
+"""A study: a TOML file naming methods, sweeps, figures and the paper's figures."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
+
+from search_spaces.schema.settings import Block, Values
+from search_spaces.schema.toml import Schema, dotted, read_toml
+from trainables.data import Task
+from trainables.errors import InputError, match_name
+from trainables.evaluation import METRICS
+from trainables.method import Method
+from trainables.method.plugins import anchored, is_plugin
+from trainables.method.registry import ENCODERS
+
+FOLDER = Path(__file__).parents[1] / "studies"
+
+
+class MethodEntry(Schema):
+    """`"pLightGCN-RCL"`, or a table that also gives it a label and settings that define it."""
+
+    method: str
+    label: str | None = None
+    set: Values = {}
+    group: str = ""
+    """A heading in the table, above this row and those after it."""
+
+
+class Claim(Schema):
+    """It holds only if all that it says holds."""
+
+    text: str
+    beats: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
+    """Row -> the rows that it scores above."""
+    rises: str | None = None
+    """A swept key that the score rises with."""
+    falls: str | None = None
+    metric: str | None = None
+    """By default the one that chooses epochs: Recall@20 or AUC."""
+
+    @field_validator("rises", "falls", "metric")
+    @classmethod
+    def _in_lower_case(cls, name: str | None) -> str | None:
+        return name and name.lower()
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        if not (self.beats or self.rises or self.falls):
+            raise ValueError("a claim needs beats, rises or falls")
+        return self
+
+
+class Figure(Schema):
+    kind: Literal[
+        "line",
+        "rows",
+        "recall",
+        "matched-temperature",
+        "curves",
+        "layer-weights",
+        "weighting",
+        "own-rank",
+        "mined",
+        "ring",
+        "angles",
+    ]
+    x: str | None = None
+    """A swept key for `line`; `epoch` or `seconds` for `curves`."""
+    log_x: bool = False
+    gammas: list[NonNegativeFloat] = [0, 1, 2, 3]
+    """For `weighting`."""
+
+
+class Study(Schema):
+    title: str = ""
+    source: str = ""
+    methods: list[MethodEntry] = []
+    sweep: Annotated[
+        dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(dotted)
+    ] = {}
+    task: Task | None = None
+    """By default `labelled` for graph models on data that has labels, and otherwise `ranking`."""
+    metrics: list[str] = []
+    """The table's columns. By default those of the task's paper."""
+    settings: list[Block] = []
+    figure: list[Figure] = []
+    claim: list[Claim] = []
+    against: str | None = None
+    """The row that gains are measured from. By default the first."""
+    unpaired_level: float | None = Field(None, gt=0, lt=1)
+    """Also mark the rows that an unpaired t-test tells from that row, at this level."""
+    include: list[str] = []
+    """Built-in studies that run with this one."""
+    paper_datasets: list[str] = []
+    paper: dict[str, dict[str, dict[str, float]]] = {}
+    """Dataset -> row -> metric -> the figure that the paper prints."""
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _names_are_entries(cls, entries: Any) -> Any:
+        if not isinstance(entries, list):
+            return entries
+        return [{"method": entry} if isinstance(entry, str) else entry for entry in entries]
+
+    @field_validator("metrics")
+    @classmethod
+    def _known_metrics(cls, metrics: list[str]) -> list[str]:
+        known = [*METRICS["ranking"], *METRICS["labelled"]]
+        return [match_name("metric", metric, known) for metric in metrics]
+
+    @field_validator("include")
+    @classmethod
+    def _known_studies(cls, names: list[str]) -> list[str]:
+        return [match_name("study", name, study_names()) for name in names]
+
+    @model_validator(mode="after")
+    def _figures_have_an_axis(self) -> Self:
+        for figure in self.figure:
+            axes = {"line": list(self.sweep), "curves": ["epoch", "seconds"]}.get(figure.kind)
+            if axes is not None and figure.x not in axes:
+                options = ", ".join(axes) or "a key of `sweep`"
+                raise ValueError(f"the x of a {figure.kind} figure must be one of: {options}")
+        return self
+
+    @model_validator(mode="after")
+    def _claims_are_distinct_and_follow_numbers(self) -> Self:
+        if len({claim.text for claim in self.claim}) < len(self.claim):
+            raise ValueError("two claims have the same text")
+        for key in filter(None, (key for c in self.claim for key in (c.rises, c.falls))):
+            if key not in self.sweep:
+                raise ValueError(f"a claim follows {key}, which is not a key of `sweep`")
+        return self
+
+
+def study_names() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.toml"))
+
+
+def study_file(reference: str) -> Path:
+    if reference.lower().endswith(".toml"):
+        return Path(reference).expanduser()
+    return FOLDER / f"{match_name('study', reference, study_names())}.toml"
+
+
+def read_study(path: Path) -> Study:
+    """Plug-in files are relative to the study's own folder."""
+    study = read_toml(path, Study)
+    if not (study.methods or study.include or study.figure):
+        raise InputError(f'{path} names no methods; add a line such as methods = ["MF-BPR"]')
+    methods = [
+        entry.model_copy(update={"method": anchor_method(entry.method, path.parent)})
+        for entry in study.methods
+    ]
+    return study.model_copy(update={"methods": methods})
+
+
+def anchor_method(name: str, folder: Path) -> str:
+    return "+".join(anchored(part, folder) for part in split_method(name))
+
+
+def split_method(name: str) -> list[str]:
+    """`ENCODER+LOSS`, `ENCODER-LOSS` for built-in parts, or an encoder that needs no loss."""
+    if pair := re.fullmatch(r"(.+?:\w+|[^/:+]+)\s*\+(.+)", name):  # a path may hold a `+` too
+        return [part.strip() for part in pair.groups()]
+    if is_plugin(name) or name.lower() in map(str.lower, ENCODERS):
+        return [name]
+    return name.rsplit("-", 1)
+
+
+def parse_method(name: str) -> Method:
+    encoder, *loss = (anchored(part, Path.cwd()) for part in split_method(name))
+    return Method(encoder, loss[0] if loss else None)

@@ -1,0 +1,1 @@
+"""One file for each command's work. The command line and the Python API both call these."""

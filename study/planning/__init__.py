@@ -1,0 +1,1 @@
+"""From a command's words to the cells that it needs."""

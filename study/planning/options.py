@@ -1,0 +1,134 @@
+"""What a command asks for, beyond the study itself."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from search_spaces.schema.study import split_method
+from trainables.cell import Protocol
+from trainables.data import Task
+from trainables.errors import InputError, match_name
+
+_SUFFIXES = {"validation": "", "validation-only": "-validation", "paper": "-paper"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to train."""
+
+    datasets: Sequence[str] = ("demo",)
+    only: Sequence[str] = ()
+    add: Sequence[str] = ()
+    seeds: int = 3
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    protocol: Protocol = "validation"
+    sweep: Mapping[str, list[Any]] = field(default_factory=dict)
+    task: Task | None = None
+    trials: int = 0
+    space: str | None = None
+    against: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.seeds <= 10_000:
+            raise InputError(f"--seeds must be from 1 to 10000, not {self.seeds}")
+        if not 0 <= self.trials <= 10_000:
+            raise InputError(f"the number of trials must be from 1 to 10000, not {self.trials}")
+        if self.trials and self.protocol == "paper":
+            raise InputError("a search never sees test data, so it refuses --protocol paper")
+        if not self.datasets:
+            raise InputError("--datasets names no dataset")
+
+    @property
+    def suffix(self) -> str:
+        return _SUFFIXES[self.protocol]
+
+    def flags(self, dataset: str) -> str:
+        """The options that make one dataset's plan again, on any machine."""
+        words = ["--datasets", dataset, "--seeds", str(self.seeds)]
+        for name in self.add:
+            words += ["--add", "+".join(Path(part).name for part in split_method(name))]
+        for key, value in self.settings.items():
+            words += ["--set", f"{key}={value}"]
+        for key, values in self.sweep.items():
+            words += ["--sweep", f"{key}={','.join(map(str, values))}"]
+        words += ["--task", self.task] if self.task else []
+        words += ["--tune", str(self.trials)] if self.trials else []
+        words += ["--space", Path(self.space).name] if self.space else []
+        words += ["--against", self.against] if self.against else []
+        flags = {"paper": ["--protocol", "paper"], "validation-only": ["--validation-only"]}
+        return shlex.join(words + flags.get(self.protocol, []))
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how wide to train."""
+
+    address: str | None = None
+    cpus_per_trial: float = 1
+    gpus_per_trial: float | None = None
+    """By default one where there are GPUs, and none elsewhere."""
+    parallel: int | None = None
+    inline: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.cpus_per_trial >= 0.01:
+            raise InputError(f"--cpus-per-trial must be at least 0.01, not {self.cpus_per_trial}")
+        if self.cpus_per_trial > 1 and self.cpus_per_trial % 1:
+            raise InputError(f"--cpus-per-trial above 1 must be whole, not {self.cpus_per_trial}")
+        if self.gpus_per_trial and not 0.01 <= self.gpus_per_trial <= 1:
+            raise InputError("--gpus-per-trial must be 0, or from 0.01 to 1: a trial uses one GPU")
+        if self.address and not re.fullmatch(r"auto|[^/@]+:\d+", self.address):
+            raise InputError("--address takes HOST:PORT or auto; for an http:// one, use submit")
+        if self.address and self.inline:
+            raise InputError("--inline trains without Ray, so it takes no --address")
+        if self.parallel is not None and self.parallel < 1:
+            raise InputError(f"--parallel must be at least 1, not {self.parallel}")
+
+
+def split_names(lists: Iterable[str] | None) -> list[str]:
+    """The distinct names of an option that may be repeated or hold commas."""
+    outside_brackets = r",(?![^()]*\))"  # a swept row is called `MF-RCL (tau=1, gamma=3)`
+    names = (name.strip() for text in lists or () for name in re.split(outside_brackets, text))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def parse_settings(assignments: Iterable[str] | None) -> dict[str, Any]:
+    return {key: _value(text) for key, text in _assigned("--set", assignments)}
+
+
+def parse_sweep(assignments: Iterable[str] | None) -> dict[str, list[Any]]:
+    pairs = _assigned("--sweep", assignments)
+    return {key: [_value(word) for word in split_names([text])] for key, text in pairs}
+
+
+def _assigned(flag: str, assignments: Iterable[str] | None) -> Iterator[tuple[str, str]]:
+    for assignment in assignments or ():
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not (key and text.strip(", ")):
+            raise InputError(f"{flag} {assignment!r}: expected KEY=VALUE, as in loss.tau=0.1")
+        yield key.lower(), text
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def parse_protocol(name: str, validation_only: bool) -> Protocol:
+    if name.lower() not in ("validation", "paper"):
+        raise InputError(f"unknown protocol {name!r}; choose from validation, paper")
+    if name.lower() == "validation":
+        return "validation-only" if validation_only else "validation"
+    if validation_only:
+        raise InputError("--protocol paper scores test data, which --validation-only forbids")
+    return "paper"
+
+
+def parse_task(name: str | None) -> Task | None:
+    return cast(Task, match_name("task", name, get_args(Task))) if name else None

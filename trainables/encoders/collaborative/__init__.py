@@ -1,0 +1,1 @@
+"""Encoders that learn from the user-item pairs alone."""
