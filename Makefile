@@ -5,13 +5,19 @@ BIN := $(VENV)/bin
 # The torch that the reference curves were recorded with. Any release from 2.6 on also works.
 TORCH ?= torch==2.13.0
 
-.PHONY: ablation test lint benchmark
+.PHONY: ablation test test-fast test-gpu lint benchmark
 
 ablation: $(VENV)/.installed
 	$(BIN)/python -m study.run ablation $(ARGS)
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest $(ARGS)
+
+test-fast: $(VENV)/.installed
+	$(BIN)/python -m pytest -m 'not gpu and not slow' $(ARGS)
+
+test-gpu: $(VENV)/.installed
+	$(BIN)/python -m pytest -m gpu $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -21,14 +21,14 @@ from study.datasets import load_dataset
 from study.datasets.splits import split_for_ranking
 from trainables.batch import Batch
 from trainables.cell import Cell, run_cell
-from trainables.cell.select import CPU
 from trainables.data import Interactions, Split
+from trainables.host.device import CPU
 from trainables.method import Method
 from trainables.training.sampling import Sampler
 
 
 def _tests_pass(path: str) -> bool:
-    command = [sys.executable, "-m", "pytest", "-q", "tests/trainables", "-k", path]
+    command = [sys.executable, "-m", "pytest", "-q", "tests/trainables", "-m", "", "-k", path]
     return subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == 0
 
 

@@ -19,11 +19,11 @@ from study.datasets.dataset import Dataset
 from study.datasets.splits import split_labelled
 from trainables.batch import Batch
 from trainables.cell import Cell, run_cell
-from trainables.cell.select import CPU
 from trainables.data import Interactions, KnowledgeGraph
 from trainables.encoders import TrainableModel
 from trainables.encoders.knowledge.common.triple_sets import TripleSets
 from trainables.encoders.knowledge.kgic import KGIC
+from trainables.host.device import CPU
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
 from trainables.training.trainer import Stage, Trainer
@@ -64,18 +64,18 @@ def step(dataset: str = "lastfm", rounds: int = 3) -> None:
     """Both run with our allocator settings, on one thread. The direct one needs about 8 GB."""
     data = split_labelled(load_dataset(dataset), 0).selection.train
     ours = Trainer(Method("KGIC", "BPR"), data, 0, Stage.SELECT, CPU)
-    epoch = ours.sampler.epoch(np.random.default_rng(0), CPU)
-    batches = cycle(list(epoch)[: max(1, ours.sampler.steps - 1)])
+    epoch = ours.learner.sampler.epoch(np.random.default_rng(0), CPU)
+    batches = cycle(list(epoch)[: max(1, ours.learner.sampler.steps - 1)])
     first = next(batches)
     with torch.no_grad():
-        values = ours.objective(first).item(), direct_objective(ours.model, first).item()
+        values = ours.learner.objective(first).item(), direct_objective(ours.model, first).item()
     if not math.isclose(*values, rel_tol=1e-4):
         raise SystemExit("the two implementations disagree, so their times cannot be compared")
 
     def direct_step() -> None:
-        ours.optimiser.zero_grad()
+        ours.learner.optimiser.zero_grad()
         direct_objective(ours.model, next(batches)).backward()
-        ours.optimiser.step()
+        ours.learner.optimiser.step()
 
     model = ours.model
     nodes = torch.cat(
@@ -91,7 +91,10 @@ def step(dataset: str = "lastfm", rounds: int = 3) -> None:
             _ = [F.embedding_bag(rows, model.entities.detach(), mode="sum") for rows in tails]
 
     with tuned_for_training():
-        contenders = {"direct": (direct_step, 1), "ours": (lambda: ours.step(next(batches)), 12)}
+        contenders = {
+            "direct": (direct_step, 1),
+            "ours": (lambda: ours.learner.step(next(batches)), 12),
+        }
         seconds = median_seconds(contenders | {"floor": (floor, 12)}, rounds)
     print(", ".join(f"{name} {value * 1000:.0f} ms" for name, value in seconds.items()))
     print(f"ours is {seconds['direct'] / seconds['ours']:.1f} times faster")

@@ -34,11 +34,11 @@ def _trainer(task: Task, encoder: str, loss: str, settings: dict[str, Any]) -> T
 
 
 def _epoch(trainer: Trainer) -> list[Batch]:
-    return list(trainer.sampler.epoch(np.random.default_rng(0), trainer.device))
+    return list(trainer.learner.sampler.epoch(np.random.default_rng(0), trainer.device))
 
 
 def _whole_batches(trainer: Trainer) -> Iterator[Batch]:
-    return cycle(_epoch(trainer)[: max(1, trainer.sampler.steps - 1)])
+    return cycle(_epoch(trainer)[: max(1, trainer.learner.sampler.steps - 1)])
 
 
 def _ours(
@@ -49,14 +49,18 @@ def _ours(
     trainer.score(test.where(test.users == test.users[0]))  # loads its compiled code
     if compiled:  # on CUDA this mode also records CUDA graphs, and fuses the loss
         kernels.compiled = lambda tensor: False  # only the portable path can be traced
-        vars(trainer)["objective"] = torch.compile(trainer.objective, mode="reduce-overhead")
+        vars(trainer.learner)["terms"] = torch.compile(
+            trainer.learner.terms, mode="reduce-overhead"
+        )
 
     def step() -> None:
         trainer.model.train()
-        trainer.step(next(batches))
+        trainer.learner.step(next(batches))
 
     def save() -> None:
-        torch.save([trainer.modules.state_dict(), trainer.optimiser.state_dict()], io.BytesIO())
+        torch.save(
+            [trainer.modules.state_dict(), trainer.learner.optimiser.state_dict()], io.BytesIO()
+        )
 
     return {
         "step": step,
@@ -82,7 +86,7 @@ def plain(task: Task) -> Actions:
         model.parameters(), ours.settings.lr, weight_decay=ours.settings.l2
     )
     first = next(batches)
-    if not math.isclose(ours.objective(first).item(), model(first).item(), rel_tol=1e-4):
+    if not math.isclose(ours.learner.objective(first).item(), model(first).item(), rel_tol=1e-4):
         raise SystemExit("the two implementations disagree, so their times cannot be compared")
 
     def step() -> None:

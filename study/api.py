@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
 
-from search_spaces.schema.toml import first_fault
 from study.commands import study as runner
 from study.datasets import load_dataset, name_of, own_name
 from study.datasets.dataset import Dataset
@@ -23,7 +22,7 @@ from study.recommend import outputs as tables
 from study.results.best import choose
 from study.results.folder import Results
 from trainables.cell import run_cell
-from trainables.errors import InputError, match_name
+from trainables.errors import InputError, first_fault, match_name
 
 __all__ = ["InputError", "embeddings", "load", "recommend", "run", "scores", "train"]
 

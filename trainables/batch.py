@@ -1,7 +1,7 @@
 """What passes between the sampler, a model and a loss."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import torch
@@ -42,9 +42,8 @@ class Batch:
         parts = [self.items, self.negatives, more]
         users, items = embed(self.users, torch.cat([ids.flatten() for ids in parts]))
         vectors = zip(parts, items.split([ids.numel() for ids in parts]), strict=True)
-        return BatchVectors(
-            users, *(rows.view(*ids.shape, users.shape[1]) for ids, rows in vectors)
-        )
+        own, negatives, further = (rows.view(*ids.shape, users.shape[1]) for ids, rows in vectors)
+        return BatchVectors(users, own, negatives, further)
 
 
 class Vectors(NamedTuple):
@@ -67,6 +66,8 @@ class Scored(Protocol):
 class PairScores(NamedTuple):
     positive_scores: Tensor
     negative_scores: Tensor
+    terms: Mapping[str, Tensor] = {}
+    """The model's extra loss terms, by name. Training adds them to the loss."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class BatchVectors:
     negatives: Tensor
     more_items: Tensor
     """(M - 1, B, d)"""
+    terms: Mapping[str, Tensor] = field(default_factory=dict)
+    """The model's extra loss terms, by name. Training adds them to the loss."""
 
     @property
     def positive_scores(self) -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from trainables.batch import Batch
-from trainables.cell.select import CPU
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel, VectorModel
+from trainables.host.device import CPU
 from trainables.losses import Loss
 from trainables.method import Method
 from trainables.method.plugins import describe_error, is_plugin, load
@@ -66,7 +66,7 @@ def _close(first: torch.Tensor, second: torch.Tensor) -> bool:
 
 def _first_batch(trainer: Trainer) -> Batch:
     trainer.model.start_epoch()
-    return next(trainer.sampler.epoch(np.random.default_rng(0), CPU))
+    return next(trainer.learner.sampler.epoch(np.random.default_rng(0), CPU))
 
 
 def every_user_has_a_finite_score_for_every_item(method: Method) -> None:
@@ -124,7 +124,7 @@ def a_seed_gives_the_same_numbers_also_after_a_resume(method: Method) -> None:
 def the_loss_is_one_finite_number_even_for_one_row(method: Method) -> None:
     for size in (16, 1):
         trainer = _trainer(method.with_settings({"train.batch_size": size}))
-        loss = trainer.objective(_first_batch(trainer))
+        loss = trainer.learner.objective(_first_batch(trainer))
         _expect(loss.ndim == 0, f"the loss has the shape {tuple(loss.shape)}; take its mean")
         _expect(loss.requires_grad, "the loss does not depend on any parameter")
         loss.backward()
@@ -137,7 +137,7 @@ def steps_move_the_scores_and_lower_the_loss(method: Method) -> None:
     trainer = _trainer(method.with_settings({"train.lr": 0.01, "train.l2": 0}))
     batch, scores = _first_batch(trainer), _scores(trainer).clone()
     trainer.modules.train()
-    losses = [float(trainer.step(batch)) for _ in range(20)]
+    losses = [float(trainer.learner.step(batch)["loss"]) for _ in range(20)]
     _expect(not torch.equal(_scores(trainer), scores), "no gradient reaches the encoder")
     _expect(min(losses[-5:]) < losses[0], "twenty steps on one batch did not lower the loss")
 

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from pydantic import ValidationError
+
 
 class InputError(Exception):
     """Something the user gave is wrong. The message names the cause."""
@@ -18,6 +20,15 @@ class Fault(Exception):
 
 class Diverged(Exception):
     """Training produced a loss or a score that is not a number."""
+
+
+def first_fault(error: ValidationError, *within: str) -> str:
+    """Return the first of pydantic's complaints as one line, with the place that it is about."""
+    first = error.errors()[0]
+    where = ".".join(map(str, (*within, *first["loc"])))
+    message = first["msg"].removeprefix("Value error, ")
+    message = "unknown key" if first["type"] == "extra_forbidden" else message
+    return ": ".join(filter(None, [where, message]))
 
 
 def match_name(kind: str, name: str, known: Iterable[str]) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from search_spaces.schema.outputs import Claim, Figure
 from search_spaces.schema.settings import Block, Values
 from search_spaces.schema.toml import Schema, dotted, read_toml
 from trainables.data import Task
@@ -26,51 +27,6 @@ class MethodEntry(Schema):
     set: Values = {}
     group: str = ""
     """A heading in the table, above this row and those after it."""
-
-
-class Claim(Schema):
-    """It holds only if all that it says holds."""
-
-    text: str
-    beats: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
-    """Row -> the rows that it scores above."""
-    rises: str | None = None
-    """A swept key that the score rises with."""
-    falls: str | None = None
-    metric: str | None = None
-    """By default the one that chooses epochs: Recall@20 or AUC."""
-
-    @field_validator("rises", "falls", "metric")
-    @classmethod
-    def _in_lower_case(cls, name: str | None) -> str | None:
-        return name and name.lower()
-
-    @model_validator(mode="after")
-    def _can_be_judged(self) -> Self:
-        if not (self.beats or self.rises or self.falls):
-            raise ValueError("a claim needs beats, rises or falls")
-        return self
-
-
-class Figure(Schema):
-    kind: Literal[
-        "line",
-        "rows",
-        "recall",
-        "matched-temperature",
-        "curves",
-        "layer-weights",
-        "weighting",
-        "own-rank",
-        "mined",
-        "ring",
-        "angles",
-    ]
-    x: str | None = None
-    """A swept key for `line`; `epoch` or `seconds` for `curves`."""
-    log_x: bool = False
-    gammas: list[NonNegativeFloat] = [0, 1, 2, 3]
-    """For `weighting`."""
 
 
 class Study(Schema):

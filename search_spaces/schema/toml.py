@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from trainables.errors import InputError
+from trainables.errors import InputError, first_fault
 
 
 class Schema(BaseModel):
@@ -32,14 +32,6 @@ def read_toml(path: Path, schema: type[S]) -> S:
         raise InputError(f"{path}: {error}") from error
     except ValidationError as error:
         raise InputError(f"{path}: {first_fault(error)}") from error
-
-
-def first_fault(error: ValidationError, *within: str) -> str:
-    first = error.errors()[0]
-    where = ".".join(map(str, (*within, *first["loc"])))
-    message = first["msg"].removeprefix("Value error, ")
-    message = "unknown key" if first["type"] == "extra_forbidden" else message
-    return ": ".join(filter(None, [where, message]))
 
 
 def dotted(table: Any) -> Any:

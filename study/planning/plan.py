@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from search_spaces.schema.space import Range
+from search_spaces.schema.ranges import Range
 from search_spaces.schema.study import Study
 from study.datasets.dataset import Dataset
 from study.datasets.splits import SPLITTERS, default_split_seed

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from search_spaces.schema.outputs import Claim
+from search_spaces.schema.ranges import Range
 from search_spaces.schema.settings import Block, stored_blocks
-from search_spaces.schema.space import Range, own_ranges
-from search_spaces.schema.study import Claim, MethodEntry, Study, parse_method
+from search_spaces.schema.space import own_ranges
+from search_spaces.schema.study import MethodEntry, Study, parse_method
 from study.datasets.dataset import Dataset
 from study.display.names import find_row, match_row
 from study.planning.options import Options
@@ -142,7 +144,7 @@ def ranges_for(
     row: Row, method: Method, space: Mapping[str, Range], options: Options
 ) -> dict[str, Range]:
     """`--set` wins over a search, so what it sets is not searched."""
-    if options.trials and not options.space:
+    if options.trials and (options.space or "default").lower() == "default":
         space = {**space, **own_ranges(method)}
     ranges = row.open_part({key: space[key] for key in space if key not in options.settings})
     if NEGATIVE_ROWS in ranges:

@@ -13,12 +13,13 @@ from study.display.console import messages
 from study.execution.inline import inline_device
 from study.planning.options import Resources
 from study.results.best import Choice
-from trainables.cell.select import CPU, training_identity
+from trainables.cell.select import training_identity
 from trainables.data import Interactions, TrainingData
 from trainables.encoders import Model, VectorModel
 from trainables.encoders.closed_form.popularity import Popularity
 from trainables.errors import Fault, InputError
 from trainables.evaluation.ranking import recommend
+from trainables.host.device import CPU
 from trainables.host.runtime import tuned_for_training
 from trainables.method.plugins import describe_error
 from trainables.storage.files import content_key

@@ -6,7 +6,7 @@ from typing import Any
 
 import optuna
 
-from search_spaces.schema.space import Range
+from search_spaces.schema.ranges import Range
 from study.search.proposals import distribution
 
 _FEWEST_TRIALS = 4

@@ -12,7 +12,7 @@ from optuna.distributions import (
 )
 from optuna.trial import FrozenTrial
 
-from search_spaces.schema.space import Range
+from search_spaces.schema.ranges import Range
 from study.search.search import Search
 from trainables.errors import InputError
 from trainables.storage.files import content_key

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from search_spaces.schema.space import Range
+from search_spaces.schema.ranges import Range
 from trainables.cell.select import Selection
 from trainables.data import SelectionData
 from trainables.method import Method

@@ -6,7 +6,7 @@ import optuna
 import pandas as pd
 import pytest
 
-from search_spaces.schema.space import Range
+from search_spaces.schema.ranges import Range
 from study.search.journal import Journal
 from study.search.pruning import pruner, should_prune
 from tests.support import PARTS, mlflow_runs, pairs_of, snapshot, write_lists

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 
 from tests.equations import adjacency, relative_error
 from tests.support import pairs_of
-from trainables.cell.select import CPU
 from trainables.data import Interactions, TrainingData
 from trainables.evaluation.ranking import Lists
+from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.method import Method
 from trainables.training.trainer import Stage, Trainer
@@ -30,8 +30,8 @@ def check(loss, settings, formula, device, encoder="MF"):
     small = {"encoder.dim": 5, "encoder.init_std": 0.7}
     trainer = trainer_of(encoder, loss, small | settings, device=device)
     model = trainer.model.eval()
-    batch = next(trainer.sampler.epoch(np.random.default_rng(0), device))
-    ours = trainer.objective(batch)
+    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), device))
+    ours = trainer.learner.objective(batch)
     ours.backward()
     table = model.table.detach().cpu().double().requires_grad_()
     users, items = table.split([PAIRS.n_users, PAIRS.n_items])

@@ -9,9 +9,10 @@ import torch
 
 from tests.support import PARTS, ROOT, as_set
 from trainables.cell import Cell, run_cell
-from trainables.cell.select import CPU, run_selection
+from trainables.cell.select import run_selection
 from trainables.data import Interactions, TrainingData
 from trainables.errors import Diverged, InputError
+from trainables.host.device import CPU
 from trainables.method import Method
 from trainables.training import trainer as trainer_module
 from trainables.training.trainer import Stage, Trainer
@@ -161,14 +162,16 @@ def test_patience_has_a_floor_in_steps_and_the_cap_is_marked(split, settings, ep
 def test_retraining_follows_the_whole_schedule_and_stops_early(split):
     method = Method("MF", "BPR", {"train.epochs": 8, "train.lr": 1, "train.schedule": "linear"})
     trainer, rates = Trainer(method, split.all_training, 0, Stage.FINAL, CPU), []
-    trainer.train(7, lambda history: rates.append(trainer.optimiser.param_groups[0]["lr"]))
+    trainer.train(7, lambda history: rates.append(trainer.learner.optimiser.param_groups[0]["lr"]))
     assert rates == [1, 1, 1, 1, 1, 0.75, 0.5]
 
 
 def test_weight_decay_reaches_every_parameter_only_under_that_penalty(split):
     for penalty, decay in [("decay", 0.5), ("batch", 0)]:
         method = Method("pLightGCN", "RCL", {"train.penalty": penalty, "train.l2": 0.5})
-        (group,) = Trainer(method, split.all_training, 0, Stage.FINAL, CPU).optimiser.param_groups
+        (group,) = Trainer(
+            method, split.all_training, 0, Stage.FINAL, CPU
+        ).learner.optimiser.param_groups
         assert (group["weight_decay"], len(group["params"])) == (decay, 2)
 
 

@@ -30,20 +30,20 @@ def trainer_on(device, method):
 def test_sampling_and_a_step_need_no_value_and_no_shape_from_the_data(method):
     """Meta tensors hold no numbers, so reading one back, or a shape that depends on one, raises."""
     trainer = trainer_on("meta", method)
-    batch = next(trainer.sampler.epoch(np.random.default_rng(0), trainer.device))
-    trainer.objective(batch).backward()
+    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), trainer.device))
+    trainer.learner.objective(batch).backward()
     assert all(p.grad.shape == p.shape for p in trainer.model.parameters() if p.requires_grad)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_cuda_sees_no_wait_within_an_epoch(method):
     trainer = trainer_on("cuda", method)
     trainer.train(1, lambda history: None)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        batches = trainer.sampler.epoch(np.random.default_rng(0), trainer.device)
-        total = sum(trainer.step(batch) for batch in batches)
+        batches = trainer.learner.sampler.epoch(np.random.default_rng(0), trainer.device)
+        total = sum(trainer.learner.step(batch)["loss"] for batch in batches)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert total.isfinite()

@@ -14,7 +14,6 @@ from tests import graph_equations
 from tests.equations import relative_error
 from tests.support import as_set, pairs_of
 from trainables.cell import Cell, run_cell
-from trainables.cell.select import CPU
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel
 from trainables.encoders.base import joined
@@ -22,6 +21,7 @@ from trainables.encoders.knowledge import cg_kgr, per
 from trainables.encoders.knowledge.common import neighbourhood
 from trainables.encoders.knowledge.common.triple_sets import Seeds, grow
 from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, sample_lists
+from trainables.host.device import CPU
 from trainables.method import Method
 from trainables.training.trainer import Stage, Trainer
 
@@ -90,10 +90,10 @@ def test_value_and_gradient_match_the_equations(name, equations, settings, loss,
         parameter.data += 0.3 * torch.randn_like(parameter)
     if loss == "CE":  # after two, KGAT has trained TransR and refreshed its attention
         model.start_epoch(), model.start_epoch(), model.zero_grad()
-    batch = next(trainer.sampler.epoch(np.random.default_rng(0), device))
+    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), device))
     rows = list(zip(*(column.tolist() for column in batch.rows()), strict=True))
     torch.manual_seed(1)
-    ours = trainer.objective(batch)
+    ours = trainer.learner.objective(batch)
     ours.backward()
 
     torch.manual_seed(1)

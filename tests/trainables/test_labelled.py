@@ -10,12 +10,12 @@ from study.datasets.splits import dropped_users, split_labelled
 from tests.support import PARTS, as_set, pairs_of
 from tests.trainables.test_ranking import Given
 from trainables.cell import Cell, run_cell
-from trainables.cell.select import CPU
 from trainables.data import LabelledRows, TrainingData
 from trainables.diagnostics.spread import measure_spread
 from trainables.errors import Diverged
 from trainables.evaluation import labelled
 from trainables.evaluation.ranking import Lists
+from trainables.host.device import CPU
 from trainables.method import Method
 from trainables.settings import TrainSettings
 from trainables.training.sampling import Sampler

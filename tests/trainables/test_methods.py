@@ -35,8 +35,8 @@ def check_objective(encoder, loss, settings, device, **form):
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += 0.3 * torch.randn_like(parameter)
-    batch = next(trainer.sampler.epoch(np.random.default_rng(0), device))
-    ours = trainer.objective(batch)
+    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), device))
+    ours = trainer.learner.objective(batch)
     ours.backward()
 
     weights = {
@@ -133,7 +133,7 @@ def test_pair_scores_and_vector_scores_agree(negatives):
 
     trainer = trainer_of("LightGCN", "BPR", {"loss.negatives": negatives})
     model, users = trainer.model, torch.arange(6)
-    batch = next(trainer.sampler.epoch(np.random.default_rng(0), trainer.device))
+    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), trainer.device))
     by_pairs, by_vectors = TrainableModel.forward(model, batch), model(batch)
     assert torch.allclose(by_pairs.positive_scores, by_vectors.positive_scores, atol=1e-7)
     assert torch.allclose(by_pairs.negative_scores, by_vectors.negative_scores, atol=1e-7)

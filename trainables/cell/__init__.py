@@ -9,9 +9,10 @@ from typing import Any, Literal, Self
 
 import torch
 
-from trainables.cell.select import CPU, Selection, run_selection, training_identity
+from trainables.cell.select import Selection, run_selection, training_identity
 from trainables.data import LabelledRows, Split, Task
 from trainables.evaluation import CUTOFFS, labelled, ranking
+from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.host.runtime import provenance, tuned_for_training
 from trainables.method import Method

@@ -12,6 +12,7 @@ from trainables.data import Interactions, SelectionData, Task
 from trainables.diagnostics.in_batch import measure_batches
 from trainables.diagnostics.spread import measure_spread
 from trainables.encoders import VectorModel
+from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
@@ -19,8 +20,6 @@ from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
 from trainables.training import sampling, trainer
 from trainables.training.trainer import OnEpoch, Stage, Trainer
-
-CPU = torch.device("cpu")
 
 
 def training_identity(method: Method, seed: int, task: Task) -> dict[str, Any]:

@@ -13,6 +13,8 @@ class BPR(Loss):
         negatives: int = Field(1, ge=1, le=4096)
         """Negatives a pair. Above 1, that many pairs share them, which costs little."""
 
+    ranges = {"negatives": {"choices": [1, 8, 32, 128]}}
+
     needs_vectors = False
 
     @property

@@ -31,6 +31,14 @@ class Contrastive(Loss):
         def inert(self) -> set[str]:
             return set() if self.lambda_ else {"positives"}
 
+    ranges = {
+        "tau": {"low": 0.05, "high": 2.0, "log": True},
+        # Above 0, so that a tuned WCL, PCL or RCL is still what its name says.
+        "gamma": {"low": 0.25, "high": 5.0},
+        "lambda": {"low": 0.05, "high": 1.5, "log": True},
+        "positives": {"low": 1, "high": 10},
+    }
+
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
         config = self.config
         terms = Terms(config.tau, config.gamma, config.lambda_, config.positives)

@@ -37,6 +37,8 @@ class NNCF(Loss):
         def implied(self) -> dict[str, Any]:
             return {"encoder.ranking": "cosine"} if self.variant in _PAIRWISE else {}
 
+    ranges = {"variant": {"choices": ["skip-gram", "squared", "logistic", "hinge"]}}
+
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
         config, users, items, size = self.config, output.users, output.items, len(batch.users)
         if config.variant in _PAIRWISE:

@@ -23,6 +23,11 @@ class MSCL(Loss):
         slots: int = Field(15, ge=1, le=64)
         """M: the positives of each user, each against the other users' in the same slot."""
 
+    ranges = {
+        "tau": {"low": 0.05, "high": 2.0, "log": True},
+        "alpha": {"low": 0.3, "high": 0.7},
+    }
+
     @property
     def items_per_user(self) -> int:
         return self.config.slots
@@ -48,6 +53,11 @@ class SampledSoftmax(Loss):
 
         def implied(self) -> dict[str, Any]:
             return {"encoder.ranking": "cosine"}
+
+    ranges = {
+        "tau": {"low": 0.05, "high": 2.0, "log": True},
+        "samples": {"choices": [128, 512, 2048]},
+    }
 
     @property
     def negatives(self) -> int:

@@ -19,6 +19,8 @@ class WeightedSquaredError(Loss):
         unseen_weight: float = Field(0.05, gt=0, le=1)
         """The weight of an item that the user lacks; lower for sparser data."""
 
+    ranges = {"unseen_weight": {"low": 0.001, "high": 0.5, "log": True}}
+
     batch_kind = "users"
     starts: Tensor
     items: Tensor

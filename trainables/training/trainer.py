@@ -8,15 +8,12 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from trainables import kernels
-from trainables.batch import Batch, BatchVectors
 from trainables.data import HeldOut, TrainingData
 from trainables.errors import Diverged
 from trainables.evaluation import evaluate, selection_score
@@ -25,7 +22,7 @@ from trainables.losses import Loss
 from trainables.method import Method
 from trainables.settings import TrainSettings
 from trainables.storage.files import replacing
-from trainables.training.sampling import sampler_for
+from trainables.training.step import GradientLearner
 
 REVISION = 1
 
@@ -72,10 +69,9 @@ class Trainer:
         self.model: Any = self.modules["encoder"]
         self.trains = method.loss is not None
         if self.trains:
-            self.loss = cast(Loss, self.modules["loss"])
             self.settings: TrainSettings = configs["train"]
-            self.sampler = sampler_for(self.loss, data, self.settings)
-            self.optimiser = _optimiser(self.modules, self.settings)
+            loss = cast(Loss, self.modules["loss"])
+            self.learner = GradientLearner(self.model, loss, self.settings, data, device)
             self._resume()
         self._resumed_seconds = self._training_seconds()
 
@@ -95,7 +91,7 @@ class Trainer:
         if not self.trains:
             return Choice([], 0, self.score(watched), capped=False)
         settings = self.settings
-        patience = max(settings.patience, math.ceil(settings.patience_steps / self.sampler.steps))
+        patience = max(settings.patience, math.ceil(settings.patience_steps / self.learner.steps))
         while len(self.history) < min(settings.epochs, self._best_epoch() + patience):
             self.history.append(self._epoch() | {"metrics": self.score(watched)})
             if self._best_epoch() == len(self.history):
@@ -117,25 +113,6 @@ class Trainer:
     def load_weights(self, path: Path) -> None:
         self.model.load_state_dict(torch.load(path, map_location=self.device, weights_only=True))
 
-    def objective(self, batch: Batch) -> Tensor:
-        output = self.model(batch)
-        total = self.loss(output, batch) + self.model.own_loss(batch)
-        if self.settings.penalty == "decay" or not self.settings.l2:
-            return total
-        if self.settings.penalty == "batch":
-            # A sparse gradient joins the model's own without a second table of zeros.
-            output = batch.look_up(partial(self.model.table_rows, sparse=kernels.compiled(total)))
-        return total + self.settings.l2 * _half_squared_norm(output, batch)
-
-    def step(self, batch: Batch) -> Tensor:
-        self.optimiser.zero_grad()
-        objective = self.objective(batch)
-        objective.backward()
-        if self.settings.penalty == "batch" and self.settings.l2:  # the model may not use its table
-            self.model.table.grad = self.model.table.grad.to_dense()
-        self.optimiser.step()
-        return objective.detach()
-
     def _training_seconds(self) -> float:
         return self.history[-1]["seconds"] if self.history else 0.0
 
@@ -144,15 +121,11 @@ class Trainer:
         return scores.index(max(scores)) + 1 if scores else 0
 
     def _epoch(self) -> Epoch:
-        started, done, steps = time.perf_counter(), len(self.history), self.sampler.steps
+        started, done, steps = time.perf_counter(), len(self.history), self.learner.steps
         rng = seed_everything(*self.entropy, done + 1)
         self.modules.train()
-        self.model.start_epoch()
-        total = torch.zeros((), device=self.device)
-        for step, batch in enumerate(self.sampler.epoch(rng, self.device)):
-            self.optimiser.param_groups[0]["lr"] = _rate(self.settings, done + step / steps)
-            total += self.step(batch)
-        loss = float(total) / steps
+        terms = self.learner.train_epoch(done, rng)
+        loss = terms.pop("loss")
         if not math.isfinite(loss):
             raise Diverged(f"the loss became {loss} in epoch {done + 1}")
         return {
@@ -161,6 +134,7 @@ class Trainer:
             "seconds": round(self._training_seconds() + time.perf_counter() - started, 4),
             "timestamp": round(time.time(), 3),
             "loss": loss,
+            **({"terms": terms} if terms else {}),
         }
 
     def _save(self) -> None:
@@ -168,7 +142,7 @@ class Trainer:
             return
         state = {
             "modules": self.modules.state_dict(),
-            "optimisers": [each.state_dict() for each in (self.optimiser, *self.model.optimisers)],
+            "optimisers": [each.state_dict() for each in self.learner.optimisers],
             "history": self.history,
             "best": self.best_state,
         }
@@ -185,8 +159,7 @@ class Trainer:
             return
         state = torch.load(self.checkpoint, map_location=self.device, weights_only=True)
         self.modules.load_state_dict(state["modules"])
-        optimisers = self.optimiser, *self.model.optimisers
-        for optimiser, stored in zip(optimisers, state["optimisers"], strict=True):
+        for optimiser, stored in zip(self.learner.optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(stored)
         self.history, self.best_state = state["history"], state["best"]
 
@@ -205,30 +178,3 @@ def is_whole(tensors: Path) -> bool:
             return archive.testzip() is None
     except zipfile.BadZipFile:
         return False
-
-
-def _optimiser(modules: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
-    parameters = [parameter for parameter in modules.parameters() if parameter.requires_grad]
-    decay = settings.l2 if settings.penalty == "decay" else 0.0
-    if settings.optimiser == "adagrad":
-        return torch.optim.Adagrad(
-            parameters,
-            settings.lr,
-            weight_decay=decay,
-            initial_accumulator_value=settings.accumulator,
-        )
-    return torch.optim.Adam(parameters, settings.lr, weight_decay=decay, fused=True)
-
-
-def _rate(settings: TrainSettings, epochs_done: float) -> float:
-    if settings.schedule == "constant":
-        return settings.lr
-    return settings.lr * min(1.0, 2 * (1 - epochs_done / settings.epochs))
-
-
-def _half_squared_norm(vectors: BatchVectors, batch: Batch) -> Tensor:
-    """Of each pair's user, item and average negative; the mean over pairs."""
-    total = vectors.users.square().sum() + vectors.items.square().sum()
-    if batch.negatives.numel():
-        total = total + batch.per_pair(vectors.negatives.square().sum(2).mean(1)).sum()
-    return total / (2 * len(batch.users))

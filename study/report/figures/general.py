@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from search_spaces.schema.study import Figure
+from search_spaces.schema.outputs import Figure
 from study.display.names import dataset_title, metric_title
 from study.report.figures.chart import REFERENCE, Chart, Point, render
 from study.report.scores import RowScores, row_scores

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from search_spaces.schema.space import Range
+from search_spaces.schema.ranges import Range
 from study.display.names import dataset_title, metric_title
 from study.report.figures.chart import Chart, Point, render
 from study.report.scores import caveats

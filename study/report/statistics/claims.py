@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from search_spaces.schema.study import Claim
+from search_spaces.schema.outputs import Claim
 from study.display.names import dataset_title, metric_title
 from study.report.scores import RowScores, caveats, contrast, row_scores
 from study.report.statistics.inference import LEVEL, Effect, Verdict, judge

@@ -21,6 +21,8 @@ class EASE(Model):
         ridge: PositiveFloat = 200
         """The L2 penalty on the item-to-item weights."""
 
+    ranges = {"ridge": {"low": 1.0, "high": 5000.0, "log": True}}
+
     seeded = False
 
     def __init__(self, config: Config, data: TrainingData) -> None:

@@ -24,6 +24,11 @@ class ItemKNN(Model):
         def inert(self) -> set[str]:
             return {"averaged"} if self.averaged else set()
 
+    ranges = {
+        "nearest": {"low": 10, "high": 1000, "log": True},
+        "averaged": {"choices": [True, False]},
+    }
+
     seeded = False
 
     def __init__(self, config: Config, data: TrainingData) -> None:

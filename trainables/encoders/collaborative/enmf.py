@@ -17,6 +17,8 @@ class ENMF(Encoder):
         init_std: PositiveFloat = 0.01
         """The table starts from a normal distribution, cut off at twice this deviation."""
 
+    ranges = {"dropout": {"low": 0.0, "high": 0.5}}
+
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
         std = config.init_std

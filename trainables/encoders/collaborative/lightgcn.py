@@ -48,6 +48,16 @@ class LightGCN(Encoder):
             unused = _ALPHAS[self.layers + 1 :] if self.layer_weights == "fixed" else _ALPHAS
             return {*unused} if self.layer_weights == "learned" else {*unused, "normalise_weights"}
 
+    ranges = {
+        "layers": {"low": 1, "high": 4},
+        "layer_weights": {"choices": ["mean", "learned", "fixed"]},
+        "alpha0": {"low": 0.01, "high": 1.0},
+        "alpha1": {"low": 0.01, "high": 1.0},
+        "alpha2": {"low": 0.01, "high": 1.0},
+        "alpha3": {"low": 0.01, "high": 1.0},
+        "alpha4": {"low": 0.01, "high": 1.0},
+    }
+
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
         self.graph = symmetric_graph(data.interactions)

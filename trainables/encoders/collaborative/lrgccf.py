@@ -16,6 +16,8 @@ class LRGCCF(Encoder):
         init_std: PositiveFloat = 0.01
         """The table starts from a normal distribution with this standard deviation."""
 
+    ranges = {"layers": {"low": 1, "high": 4}}
+
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
         self.graph = symmetric_graph(data.interactions, self_loops=True)

@@ -68,6 +68,11 @@ class NGCF(Encoder):
         def inert(self) -> set[str]:
             return set() if self.keep_lengths else {"keep_lengths"}
 
+    ranges = {
+        "layers": {"low": 1, "high": 4},
+        "dropout": {"low": 0.0, "high": 0.5},
+    }
+
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
         pairs = data.interactions

@@ -51,6 +51,11 @@ class CGKGR(TrainableModel):
         def inert(self) -> set[str]:
             return {"user_share"} if self.guidance == "max" else set()
 
+    ranges = {
+        "hops": {"low": 1, "high": 2},
+        "neighbours": {"choices": [4, 8, 16]},
+    }
+
     needs_graph = True
 
     def __init__(self, config: Config, data: TrainingData) -> None:

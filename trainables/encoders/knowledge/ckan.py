@@ -21,6 +21,12 @@ class CKAN(VectorModel):
         item_size: int = Field(64, ge=1, le=1024)
         """Triples in each of an item's layers."""
 
+    ranges = {
+        "depth": {"low": 1, "high": 3},
+        "user_size": {"choices": [8, 16, 32, 64]},
+        "item_size": {"choices": [32, 64, 128]},
+    }
+
     needs_graph = True
 
     def __init__(self, config: Config, data: TrainingData) -> None:

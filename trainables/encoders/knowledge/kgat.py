@@ -41,6 +41,13 @@ class KGAT(VectorModel):
         triple_l2: NonNegativeFloat = 1e-5
         """Its penalty on the projected vectors."""
 
+    ranges = {
+        "layers": {"low": 1, "high": 4},
+        "triple_lr": {"low": 1e-05, "high": 0.01, "log": True},
+        "triple_l2": {"low": 1e-08, "high": 0.0001, "log": True},
+        "dropout": {"low": 0.0, "high": 0.5},
+    }
+
     needs_graph = True
     attention: Tensor
     started: Tensor

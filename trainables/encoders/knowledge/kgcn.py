@@ -22,6 +22,11 @@ class KGCN(TrainableModel):
         neighbours: int = Field(8, ge=1, le=64)
         """The children of each node."""
 
+    ranges = {
+        "hops": {"low": 1, "high": 2},
+        "neighbours": {"choices": [4, 8, 16]},
+    }
+
     needs_graph = True
 
     def __init__(self, config: Config, data: TrainingData) -> None:

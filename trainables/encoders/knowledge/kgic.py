@@ -39,6 +39,15 @@ class KGIC(VectorModel):
             unused = set() if self.non_local_size else {"inter", "item_start"}
             return unused if self.lambda1 else unused | {"alpha", "tau", "inter"}
 
+    ranges = {
+        "depth": {"low": 1, "high": 3},
+        "alpha": {"low": 0.1, "high": 2.0},
+        "tau": {"low": 0.05, "high": 1.0, "log": True},
+        "lambda1": {"low": 1e-08, "high": 0.0001, "log": True},
+        "local_size": {"choices": [20, 40, 80]},
+        "non_local_size": {"choices": [64, 128, 256]},
+    }
+
     needs_graph = True
 
     def __init__(self, config: Config, data: TrainingData) -> None:

@@ -27,6 +27,13 @@ class KGIN(VectorModel):
         edge_dropout: float = Field(0.5, ge=0, lt=1)
         """The share of triples and of interactions that each step leaves out."""
 
+    ranges = {
+        "layers": {"low": 1, "high": 4},
+        "intents": {"low": 2, "high": 8},
+        "independence": {"low": 1e-06, "high": 0.01, "log": True},
+        "dropout": {"low": 0.0, "high": 0.5},
+    }
+
     needs_graph = True
     triples: Tensor
     pairs: Tensor

@@ -18,6 +18,8 @@ class KGNNLS(KGCN):
         smoothness: NonNegativeFloat = 0.1
         """The weight of the label-smoothness term; 0 gives KGCN."""
 
+    ranges = {"smoothness": {"low": 0.01, "high": 5.0, "log": True}}
+
     codes: Tensor
     labels: Tensor
 

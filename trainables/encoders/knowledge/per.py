@@ -33,6 +33,11 @@ class PER(VectorModel):
         updates: PositiveInt = 100
         """Multiplicative updates for each factorisation."""
 
+    ranges = {
+        "paths": {"low": 3, "high": 15},
+        "groups": {"choices": [1, 5, 10]},
+    }
+
     needs_graph = True
     user_features: Tensor
     item_features: Tensor

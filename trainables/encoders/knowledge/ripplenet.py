@@ -26,6 +26,13 @@ class RippleNet(TrainableModel):
         triple_l2: NonNegativeFloat = 1e-7
         """The penalty on the sets' heads, relations and tails, summed over the batch."""
 
+    ranges = {
+        "hops": {"low": 1, "high": 2},
+        "ripple_size": {"choices": [16, 32, 64]},
+        "triple_weight": {"low": 0.001, "high": 0.1, "log": True},
+        "triple_l2": {"low": 1e-08, "high": 0.0001, "log": True},
+    }
+
     needs_graph = True
 
     def __init__(self, config: Config, data: TrainingData) -> None:

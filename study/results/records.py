@@ -1,0 +1,142 @@
+"""The typed records of a plan and of a search, as their JSON files hold them."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from search_spaces.schema.outputs import Claim, Figure
+from search_spaces.schema.ranges import Range
+from trainables.data import Task
+from trainables.storage.records import EvaluationProtocol, Record
+
+
+class TrialRecord(Record):
+    number: int
+    state: Literal["running", "complete", "pruned", "failed"]
+    value: float | None
+    values: dict[str, Any]
+    """The searched settings."""
+    best_so_far: list[float]
+    """The best validation score up to each epoch."""
+    error: str | None
+    started: float | None
+    ended: float | None
+
+
+class SearchRecord(Record):
+    """A search's `search.json`: a summary of Optuna's journal."""
+
+    key: str
+    label: str
+    dataset: str
+    synthetic: bool
+    split_seed: int
+    seed: int
+    metric: str
+    ranges: dict[str, Range]
+    exhausted: bool
+    """Every point of the space has been tried."""
+    trials: list[TrialRecord]
+
+
+class Winner(Record):
+    """The trial of a search whose settings a cell uses."""
+
+    trial: int
+    settings: dict[str, Any]
+    edges: list[str]
+    """The searched keys whose value lies at the edge of its range."""
+
+
+class RepeatRecord(Record):
+    """One seed of one row."""
+
+    seed: int
+    split_seed: int
+    key: str | None
+    """The cell's key. None while the row's search has no winner."""
+    search: str | None = None
+    winner: Winner | None = None
+
+
+class RowRecord(Record):
+    label: str
+    title: str
+    """The label, with any swept values."""
+    group: str
+    added: bool
+    method: str
+    """As a study file in the study's folder would name it."""
+    defined_by: dict[str, Any]
+    swept: dict[str, Any]
+    paper: dict[str, float]
+    guesses: list[str]
+    notes: list[str]
+    cells: list[RepeatRecord]
+
+
+class Scored(Record):
+    """How much of the data one split's scores rest on."""
+
+    users: int
+    of_users: int
+    """All users of the dataset."""
+    pairs: int
+    of_pairs: int
+    """All held-out pairs, with those of users and items too new to be scored."""
+
+
+class PlanRecord(Record):
+    """One study on one dataset: all that a report needs besides the cells' results."""
+
+    study: str
+    title: str
+    source: str
+    command: str
+    dataset: str
+    synthetic: bool
+    statistics: dict[str, int]
+    data_key: str
+    data_sample: list[int] = []
+    """Hashes of a few pairs, which tell a log that has grown from another of the same name."""
+    split: str
+    validation: Literal["random", "latest", "fixed"] | None = None
+    """How the validation pairs were cut. The first release did not record it."""
+    recipe: Literal["paper", "fast"] = "paper"
+    has_settings: bool
+    protocol: EvaluationProtocol
+    set: dict[str, Any]
+    trials: int
+    task: Task
+    metrics: list[str]
+    dropped_users: list[int]
+    scored: list[Scored] = []
+    """One for each split."""
+    figures: list[Figure]
+    claims: list[Claim]
+    against: str | None
+    unpaired_level: float | None
+    paper_datasets: list[str]
+    command_for_others: str
+    rows: list[RowRecord]
+    earlier: list["PlanRecord"] = []
+    """The plans that this one replaced, newest first, cut to the finished rows that it lacks."""
+
+    def repeats(self) -> Iterator[RepeatRecord]:
+        """Yield the repeats of this plan's own rows."""
+        return (repeat for row in self.rows for repeat in row.cells)
+
+    def with_earlier(self) -> list["PlanRecord"]:
+        """Return this plan and the earlier ones, renaming rows so that no two share a title."""
+        plans, taken = [self], {row.title.lower() for row in self.rows}
+        for plan in self.earlier:
+            rows = []
+            for row in plan.rows:
+                mark, count = "", 0
+                while (row.title + mark).lower() in taken:
+                    count += 1
+                    mark = f" [earlier {count}]"
+                rows.append(row.replace(label=row.label + mark, title=row.title + mark))
+                taken.add(rows[-1].title.lower())
+            titles = {old.title: new.title for old, new in zip(plan.rows, rows, strict=True)}
+            plans.append(plan.replace(rows=rows, against=titles.get(plan.against or "")))
+        return plans

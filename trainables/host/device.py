@@ -1,0 +1,5 @@
+"""The device that trains."""
+
+import torch
+
+CPU = torch.device("cpu")

@@ -1,0 +1,108 @@
+"""Training by gradient steps: the objective, its penalties, the optimiser and its learning rate."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from trainables import kernels
+from trainables.batch import Batch, BatchVectors
+from trainables.data import TrainingData
+from trainables.losses import Loss
+from trainables.settings import TrainSettings
+from trainables.training.sampling import sampler_for
+
+
+class GradientLearner:
+    """Trains a model and its loss together, one epoch at a time."""
+
+    def __init__(
+        self,
+        model: Any,
+        loss: Loss,
+        settings: TrainSettings,
+        data: TrainingData,
+        device: torch.device,
+    ) -> None:
+        self.model, self.loss, self.settings, self.device = model, loss, settings, device
+        self.sampler = sampler_for(loss, data, settings)
+        self.optimiser = _optimiser(nn.ModuleList([model, loss]), settings)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps in an epoch."""
+        return self.sampler.steps
+
+    @property
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        """Every optimiser whose state a checkpoint must hold."""
+        return [self.optimiser, *self.model.optimisers]
+
+    def train_epoch(self, epochs_done: int, rng: np.random.Generator) -> dict[str, float]:
+        """Take one epoch's steps. Return the mean objective as `loss`, and each extra term's."""
+        self.model.start_epoch()
+        totals: dict[str, Any] = {}
+        for step, batch in enumerate(self.sampler.epoch(rng, self.device)):
+            for group in self.optimiser.param_groups:
+                group["lr"] = _learning_rate(self.settings, epochs_done + step / self.steps)
+            for name, value in self.step(batch).items():
+                totals[name] = totals.get(name, 0) + value
+        return {name: float(total) / self.steps for name, total in totals.items()}
+
+    def step(self, batch: Batch) -> dict[str, Tensor]:
+        """Update the parameters once, and return `terms` as they were before the update."""
+        self.optimiser.zero_grad()
+        terms = self.terms(batch)
+        terms["loss"].backward()
+        if self.settings.penalty == "batch" and self.settings.l2:  # the model may not use its table
+            self.model.table.grad = self.model.table.grad.to_dense()
+        self.optimiser.step()
+        return {name: value.detach() for name, value in terms.items()}
+
+    def objective(self, batch: Batch) -> Tensor:
+        """Return the number that a step lowers."""
+        return self.terms(batch)["loss"]
+
+    def terms(self, batch: Batch) -> dict[str, Tensor]:
+        """Return the whole objective as `loss`, and the model's extra terms by their names."""
+        output = self.model(batch)
+        extra = dict(getattr(output, "terms", {}))
+        if isinstance(own := self.model.own_loss(batch), Tensor):
+            extra["own_loss"] = own
+        total = sum(extra.values(), self.loss(output, batch))
+        if self.settings.penalty != "decay" and self.settings.l2:
+            if self.settings.penalty == "batch":
+                # A sparse gradient joins the model's own without a second table of zeros.
+                rows = partial(self.model.table_rows, sparse=kernels.compiled(total))
+                output = batch.look_up(rows)
+            total = total + self.settings.l2 * _half_squared_norm(output, batch)
+        return extra | {"loss": total}
+
+
+def _optimiser(modules: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
+    parameters = [parameter for parameter in modules.parameters() if parameter.requires_grad]
+    decay = settings.l2 if settings.penalty == "decay" else 0.0
+    if settings.optimiser == "adagrad":
+        return torch.optim.Adagrad(
+            parameters,
+            settings.lr,
+            weight_decay=decay,
+            initial_accumulator_value=settings.accumulator,
+        )
+    return torch.optim.Adam(parameters, settings.lr, weight_decay=decay, fused=True)
+
+
+def _learning_rate(settings: TrainSettings, epochs_done: float) -> float:
+    if settings.schedule == "constant":
+        return settings.lr
+    return settings.lr * min(1.0, 2 * (1 - epochs_done / settings.epochs))
+
+
+def _half_squared_norm(vectors: BatchVectors, batch: Batch) -> Tensor:
+    """Of each pair's user, item and average negative; the mean over pairs."""
+    total = vectors.users.square().sum() + vectors.items.square().sum()
+    if batch.negatives.numel():
+        total = total + batch.per_pair(vectors.negatives.square().sum(2).mean(1)).sum()
+    return total / (2 * len(batch.users))
