@@ -12,7 +12,7 @@ from trainables.data import Interactions, TrainingData
 from trainables.encoders import Model
 from trainables.encoders.collaborative.lightgcn import LightGCN
 from trainables.errors import Diverged
-from trainables.evaluation import ranking
+from trainables.evaluation import ranking, top_lists
 from trainables.evaluation.ranking import evaluate
 
 CPU = torch.device("cpu")
@@ -77,7 +77,7 @@ def test_block_size_changes_nothing_and_the_graph_is_propagated_once(split, monk
     whole = evaluate(model, data.interactions, split.test, CPU)
     calls, propagate = [], model.graph.propagate
     model.graph.propagate = lambda *arguments: calls.append(1) or propagate(*arguments)
-    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 7 * data.n_items)
+    monkeypatch.setattr(top_lists, "_SCORES_AT_ONCE", 7 * data.n_items)
     assert evaluate(model, data.interactions, split.test, CPU) == whole
     assert len(calls) == 1
 
