@@ -1,7 +1,9 @@
 """The failures that users are told about in one line."""
 
 import difflib
-from collections.abc import Iterable
+import traceback
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -22,6 +24,14 @@ class Diverged(Exception):
     """Training produced a loss or a score that is not a number."""
 
 
+def describe_error(error: BaseException, files: Collection[Path] = ()) -> str:
+    """Return the error as one line, naming the deepest line of `files` that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename) in files]
+    where = f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own else ""
+    return f"{where}{type(error).__name__}: {' '.join(str(error).split())}"
+
+
 def first_fault(error: ValidationError, *within: str) -> str:
     """Return the first of pydantic's complaints as one line, with the place that it is about."""
     first = error.errors()[0]
@@ -32,7 +42,7 @@ def first_fault(error: ValidationError, *within: str) -> str:
 
 
 def match_name(kind: str, name: str, known: Iterable[str]) -> str:
-    """The spelling of `name` among `known`, ignoring case, or an error with a suggestion."""
+    """Return the spelling of `name` among `known`, ignoring case, or suggest a close one."""
     spellings = {option.lower(): option for option in known}
     if name.lower() in spellings:
         return spellings[name.lower()]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
 from search_spaces.schema.toml import Schema, dotted, read_toml
 from trainables.data import Task
@@ -30,6 +30,8 @@ class Block(Schema):
     task: Task | None = None
     most_pairs: PositiveInt | None = None
     """Only datasets with at most this many interactions."""
+    chosen_on_split: NonNegativeInt | None = None
+    """The split whose validation rows chose the values. No other random split gets them."""
 
     def applies_to(self, method: Method, label: str, dataset: str, task: Task, pairs: int) -> bool:
         if pairs > (self.most_pairs or pairs):

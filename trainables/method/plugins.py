@@ -1,26 +1,26 @@
-"""Loads a user's class, named as `file.py:Class` or `module:Class`."""
+"""Finds and reads a user's class, named as `file.py:Class` or `module:Class`."""
 
 import ast
 import functools
 import hashlib
-import importlib
 import importlib.util
 import sys
-import traceback
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
+from typing import Self
 
-from trainables.errors import InputError
+from trainables.errors import InputError, describe_error
+from trainables.method.frozen_import import import_frozen
 
 
 def is_plugin(name: str) -> bool:
+    """Tell a user's class from the name of a built-in part."""
     return ":" in name
 
 
 def anchored(name: str, folder: Path) -> str:
-    """`name`, with a file in or relative to `folder` made absolute, so any process finds it."""
+    """Return `name` with its file, which may be relative to `folder`, as an absolute path."""
     location, _, class_name = name.rpartition(":")
     if location.isidentifier() and (folder / f"{location}.py").is_file():
         location += ".py"
@@ -31,6 +31,8 @@ def anchored(name: str, folder: Path) -> str:
 
 @dataclass(frozen=True)
 class Source:
+    """Where a plug-in's file lies."""
+
     file: Path
     root: Path
     """The folder that its imports start from."""
@@ -55,31 +57,71 @@ class Source:
         file = Path(str(spec.origin))
         return cls(file, file.parents[location.count(".") + (file.stem == "__init__")], location)
 
+    def read(self) -> dict[Path, bytes]:
+        """Read the file, and the user's other files that it imports, directly or not."""
+        texts: dict[Path, bytes] = {}
+        waiting = [self.file]
+        for file in waiting:
+            if file not in texts:
+                texts[file] = file.read_bytes()
+                waiting += self._imported_files(file, texts[file])
+        return texts
+
     def files(self) -> tuple[Path, ...]:
-        """The file, then the user's other files that it imports, directly or not."""
-        found = [self.file]
-        for file in found:
-            for level, parts in _imports(file.read_bytes(), file.name):
-                if level or self._is_local(parts[0]):
-                    base = file.parents[level - 1] if level else self.root
-                    stems = [base.joinpath(*parts[: n + 1]) for n in range(len(parts))]
-                    options = [Path(f"{stem}{end}") for stem in stems for end in _ENDINGS]
-                    found += [path for path in options if path.is_file() and path not in found]
-        return tuple(found)
+        return tuple(self.read())
 
     @property
     def installed(self) -> bool:
-        """Among other people's packages, where only its own counts as the user's."""
+        """Whether it lies among other people's packages, which do not count as the user's."""
         return self.module is not None and self.root.name in ("site-packages", "dist-packages")
+
+    def _imported_files(self, file: Path, text: bytes) -> Iterator[Path]:
+        for level, parts in _imports(text, file.name):
+            if level or self._is_local(parts[0]):
+                base = file.parents[level - 1] if level else self.root
+                stems = [base.joinpath(*parts[: n + 1]) for n in range(len(parts))]
+                options = [Path(f"{stem}{ending}") for stem in stems for ending in _ENDINGS]
+                yield from filter(Path.is_file, options)
 
     def _is_local(self, package: str) -> bool:
         if self.installed:
             return package == str(self.module).partition(".")[0]
         return package not in ("trainables", "search_spaces", "study")
 
+
+@dataclass(frozen=True)
+class Plugin:
+    """A user's class as its files were at one moment. Later edits do not reach it."""
+
+    source: Source
+    class_name: str
+    texts: tuple[tuple[Path, bytes], ...] = field(repr=False)
+
+    @classmethod
+    def read(cls, name: str) -> Self:
+        source = Source.of(name)
+        return cls(source, name.rpartition(":")[2], tuple(source.read().items()))
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for file, _ in self.texts]
+
+    @functools.cached_property
     def revision(self) -> str:
-        texts = [file.read_bytes().replace(b"\r\n", b"\n") for file in self.files()]
+        """A hash of the files' text, which stands for the class in a cell's key."""
+        texts = [text.replace(b"\r\n", b"\n") for _, text in self.texts]
         return hashlib.sha256(b"\0".join(texts)).hexdigest()[:20]
+
+    def load(self) -> type:
+        """Run the text, once in each process, and return the class."""
+        try:
+            module = import_frozen(self.source.file, self.source.root, self.texts)
+        except (Exception, SystemExit) as error:
+            raise InputError(describe_error(error, self.files)) from error
+        found = getattr(module, self.class_name, None)
+        if not isinstance(found, type):
+            raise InputError(f"{self.source.file.name} has no class {self.class_name!r}")
+        return found
 
 
 _ENDINGS = (".py", "/__init__.py")
@@ -87,7 +129,7 @@ _ENDINGS = (".py", "/__init__.py")
 
 @functools.cache
 def _imports(text: bytes, filename: str) -> list[tuple[int, list[str]]]:
-    """Each import's number of leading dots, and its dotted name."""
+    """Return each import's number of leading dots, and its dotted name."""
     try:
         tree = ast.parse(text, filename)
     except SyntaxError as error:
@@ -103,38 +145,5 @@ def _imports(text: bytes, filename: str) -> list[tuple[int, list[str]]]:
 
 
 def load(name: str) -> tuple[type, str]:
-    """The class, and a hash of its text and that of the local modules that it imports."""
-    source, class_name = Source.of(name), name.rpartition(":")[2]
-    revision = source.revision()
-    found = getattr(_execute(source, revision), class_name, None)
-    if not isinstance(found, type):
-        raise InputError(f"{source.file.name} has no class {class_name!r}")
-    return found, revision
-
-
-@functools.cache
-def _execute(source: Source, revision: str) -> ModuleType:
-    files = source.files()
-    # Forget what was imported under these names before, or old code would run under a new hash.
-    for file in files:
-        if file.is_relative_to(source.root) and (source.module or file != source.file):
-            parts = file.relative_to(source.root).with_suffix("").parts
-            sys.modules.pop(".".join(parts).removesuffix(".__init__"), None)
-    try:
-        if source.module:
-            return importlib.import_module(source.module)
-        module = sys.modules[f"plugin_{revision}"] = ModuleType(f"plugin_{revision}")
-        module.__file__ = str(source.file)
-        sys.path.insert(0, str(source.root))
-        exec(compile(source.file.read_bytes(), source.file, "exec"), vars(module))
-    except Exception as error:
-        raise InputError(describe_error(error, files)) from error
-    return module
-
-
-def describe_error(error: BaseException, files: Collection[Path] = ()) -> str:
-    """One line, pointing at the deepest line of `files` that the error passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename) in files]
-    where = f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own else ""
-    return f"{where}{type(error).__name__}: {' '.join(str(error).split())}"
+    plugin = Plugin.read(name)
+    return plugin.load(), plugin.revision
