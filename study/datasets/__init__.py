@@ -22,7 +22,8 @@ def load_dataset(reference: str) -> Dataset:
     if reference.lower() == demo.NAME:
         return demo.generate()
     if reference.lower() in CATALOGUE:
-        return read_folder(fetch(reference.lower()), reference.lower())
+        name = reference.lower()
+        return read_folder(fetch(name), name, CATALOGUE[name].ordered)
     path = Path(reference).expanduser()
     if (
         not path.exists()
@@ -35,7 +36,8 @@ def load_dataset(reference: str) -> Dataset:
     if path.name in FILES[:3]:
         path = path.parent
     if path.is_dir() and is_numbered(path) and not (path / "dataset.toml").exists():
-        dataset = read_folder(path, name_of(path))
+        name = name_of(path)
+        dataset = read_folder(path, name, name in CATALOGUE and CATALOGUE[name].ordered)
     else:
         given = describe(path)
         assert given.log

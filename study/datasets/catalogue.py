@@ -22,6 +22,8 @@ class Entry:
     about: str
     origin: str
     files: dict[str, str]
+    ordered: bool = False
+    """Whether each line is in time order, and the test file holds each user's latest items."""
 
     def matches(self, folder: Path) -> bool:
         return all(

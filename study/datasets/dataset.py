@@ -4,11 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from trainables.data import Interactions, KnowledgeGraph
+import numpy as np
+from numpy.typing import NDArray
+
+from trainables.data import Ids, Interactions, KnowledgeGraph
 from trainables.errors import InputError
 from trainables.storage.files import content_key
+
+ValidationCut = Literal["latest", "random", "fixed"]
+"""Each user's latest training pairs, random ones, or the part that came with the dataset."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +33,7 @@ class Dataset:
     validation: Interactions | None = None
     """Those of `positives` that choose the epoch, if they are not drawn at random."""
     split: str = "user"
-    """How the parts come about: `user`, `time`, `last` or `given`."""
+    """How the parts come about: `user`, `time`, `last`, `latest` or `given`."""
     columns: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Path] = ()
     location: str = ""
@@ -36,6 +42,17 @@ class Dataset:
     """Numbered after `user_ids`."""
     dropped_pairs: Interactions | None = None
     """In the log, though no model trains on them, and so not to be recommended."""
+    order: Ids | None = None
+    """For each of `positives`, a number that rises along its user's history. In no fingerprint."""
+    times: NDArray[np.float64] | None = None
+    """For each of `positives`, when it first happened. In no fingerprint."""
+
+    @property
+    def default_validation(self) -> ValidationCut:
+        """The way to cut the validation part that resembles how the test part was cut."""
+        if self.validation is not None:
+            return "fixed"
+        return "latest" if self.order is not None and self.test is not None else "random"
 
     @cached_property
     def everything(self) -> Interactions:

@@ -28,9 +28,9 @@ def _has_header(path: Path) -> bool:
         return Wanted(["user", "item"]).is_header(re.split(r"[\s,;|]", file.readline(1000)))
 
 
-def read_folder(folder: Path, name: str) -> Dataset:
+def read_folder(folder: Path, name: str, ordered: bool = False) -> Dataset:
     ratings = [folder / file for file in FILES[:2] if (folder / file).exists()]
-    dataset = _read_labelled(ratings[0], name) if ratings else _read_lists(folder, name)
+    dataset = _read_labelled(ratings[0], name) if ratings else _read_lists(folder, name, ordered)
     return replace(dataset, files=[folder / file for file in FILES if (folder / file).exists()])
 
 
@@ -85,7 +85,7 @@ def _user_lists(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.repeat(users, lines.widths - 1), np.delete(lines.fields, firsts)
 
 
-def _read_lists(folder: Path, name: str) -> Dataset:
+def _read_lists(folder: Path, name: str, ordered: bool) -> Dataset:
     columns = zip(_user_lists(folder / "train.txt"), _user_lists(folder / "test.txt"), strict=True)
     (users, user_ids), (items, item_ids) = (_number(*column) for column in columns)
     # Training's own shape, so that nothing chosen on validation depends on the test file.
@@ -100,8 +100,16 @@ def _read_lists(folder: Path, name: str) -> Dataset:
         "repeated test pairs": len(users[1]) - len(listed),
         "test pairs that are also training pairs": int(seen.sum()),
     }
+    _, first_places = np.unique(users[0] * train.n_items + items[0], return_index=True)
     return Dataset(
-        name, train, user_ids, item_ids, test=listed.where(~seen), dropped=dropped, split="given"
+        name,
+        train,
+        user_ids,
+        item_ids,
+        test=listed.where(~seen),
+        dropped=dropped,
+        split="given",
+        order=first_places if ordered else None,
     )
 
 

@@ -1,9 +1,13 @@
 """Training, validation and test parts. Cell keys hash the parts, so they follow any change here."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
-from study.datasets.dataset import Dataset
-from trainables.data import Interactions, LabelledRows, SelectionData, Split, TrainingData
+import numpy as np
+from numpy.typing import NDArray
+
+from study.datasets.dataset import Dataset, ValidationCut
+from trainables.data import Ids, Interactions, LabelledRows, SelectionData, Split, TrainingData
 from trainables.errors import InputError
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
@@ -14,21 +18,55 @@ def default_split_seed(dataset: Dataset, repeat: int) -> int:
     return repeat if dataset.test is None else 0
 
 
-def split_for_ranking(dataset: Dataset, seed: int) -> Split:
+def split_for_ranking(
+    dataset: Dataset, seed: int, validation: ValidationCut | None = None
+) -> Split:
+    """Cut the parts for top-K ranking. `validation` defaults to the cut that resembles the test."""
+    cut = validation or dataset.default_validation
+    _check_cut(dataset, cut)
     rng = np.random.RandomState(seed)  # a stream that NumPy keeps fixed across releases
-    known, test = dataset.positives, dataset.test
+    known, test, order = dataset.positives, dataset.test, dataset.order
     if test is not None and dataset.validation is not None:
         return _fixed_split(dataset, dataset.validation, test)
     if test is None:
-        known, test = _hold_out(known, TEST_SHARE, rng)
-    train, validation = _hold_out(known, VALIDATION_SHARE, rng)
+        held = _random_of_each_user(known, TEST_SHARE, rng)
+        known, test = known.where(~held), known.where(held)
+        order = None if order is None else order[~held]
+    if order is not None and cut == "latest":
+        held = last_of_each_user(known.users, order, VALIDATION_SHARE)
+    else:
+        held = _random_of_each_user(known, VALIDATION_SHARE, rng)
     if len(test) == 0:
         raise InputError(f"{dataset.name} is too small: it leaves no pair to test")
-    if len(validation) == 0:
+    if not held.any():
         raise InputError(
             f"{dataset.name} is too small: no user has the two training items that validation needs"
         )
-    return Split(SelectionData(TrainingData(train, dataset.graph), validation), test)
+    train = TrainingData(known.where(~held), dataset.graph)
+    return Split(SelectionData(train, known.where(held)), test)
+
+
+def paper_validation(dataset: Dataset) -> ValidationCut:
+    """The cut of the papers' protocol: random pairs, unless the dataset fixes its own."""
+    return "fixed" if dataset.default_validation == "fixed" else "random"
+
+
+def _check_cut(dataset: Dataset, cut: ValidationCut) -> None:
+    if cut == paper_validation(dataset):
+        return
+    if dataset.default_validation == "fixed":
+        source = "a file" if dataset.split == "given" else f'split = "{dataset.split}"'
+        cause = f"its validation part comes from {source}; leave data.validation out"
+    elif cut != "latest":
+        cause = "the choices are latest and random"
+    elif dataset.order is None:
+        cause = (
+            "the order of its users' items is not known; use random or, if each user's rows are "
+            "in time order, give ordered = true in a dataset TOML"
+        )
+    else:
+        return
+    raise InputError(f"{dataset.name} cannot give data.validation = {cut}: {cause}")
 
 
 def _fixed_split(dataset: Dataset, later: Interactions, test: Interactions) -> Split:
@@ -57,8 +95,8 @@ def split_labelled(dataset: Dataset, seed: int) -> Split:
     if dataset.negatives is None:
         raise InputError(f"{dataset.name} has no label-0 rows; give --task ranking")
     rng, rows = np.random.RandomState(seed), (dataset.positives, dataset.negatives)
-    fifths = rng.permutation(len(rows[0]) + len(rows[1])) * 5 // (len(rows[0]) + len(rows[1]))
-    parts = np.split((fifths - 2).clip(min=0), [len(rows[0])])
+    shuffled = rng.permutation(len(rows[0]) + len(rows[1]))
+    parts = np.split(_labelled_parts(shuffled), [len(rows[0])])
     kept = rows[0].where(parts[0] == 0).user_degrees > 0
     train, validation, test = (
         LabelledRows(
@@ -72,20 +110,65 @@ def split_labelled(dataset: Dataset, seed: int) -> Split:
     return Split(SelectionData(data, validation), test)
 
 
-SPLITTERS = {"ranking": split_for_ranking, "labelled": split_labelled}
+SPLITTERS: dict[str, Callable[[Dataset, int], Split]] = {
+    "ranking": lambda dataset, seed: split_for_ranking(dataset, seed, paper_validation(dataset)),
+    "labelled": split_labelled,
+}
 
 
 def dropped_users(dataset: Dataset, split: Split) -> int:
     return len(dataset.user_ids) - int((split.selection.train.interactions.user_degrees > 0).sum())
 
 
-def _hold_out(
-    pairs: Interactions, share: float, rng: np.random.RandomState
-) -> tuple[Interactions, Interactions]:
-    """Take `share` of each user's items, and at least one from users with two or more."""
-    degrees = pairs.user_degrees
+class Coverage(NamedTuple):
+    """How many users and held-out pairs a score rests on, and how many there are."""
+
+    users: int
+    of_users: int
+    pairs: int
+    of_pairs: int
+
+
+def scored(dataset: Dataset, split: Split, part: Literal["validation", "test"]) -> Coverage:
+    """Count what one part of a split scores. Labelled rows of both labels count as pairs."""
+    held = split.test if part == "test" else split.selection.validation
+    if isinstance(held, LabelledRows):
+        degrees = held.positives.user_degrees + held.negatives.user_degrees
+        rows = len(dataset.positives) + len(dataset.negatives or ())
+        all_pairs = np.count_nonzero(
+            _labelled_parts(np.arange(rows)) == (2 if part == "test" else 1)
+        )
+    else:
+        degrees = held.user_degrees
+        all_pairs = len((dataset.test if part == "test" else dataset.validation) or held)
+    return Coverage(
+        int(np.count_nonzero(degrees)), len(dataset.user_ids), len(held), int(all_pairs)
+    )
+
+
+def _labelled_parts(places: Ids) -> Ids:
+    """From each row's place in a shuffle to its part: 0 to train, 1 to validate, 2 to test."""
+    fifths = places * 5 // len(places)
+    return (fifths - 2).clip(min=0)
+
+
+def places_from_last(users: Ids, order: np.ndarray) -> Ids:
+    """For each pair, how many of its user's pairs come after it in `order`."""
+    by_order = np.lexsort((order, users))
+    ends = np.bincount(users).cumsum()
+    places = np.empty(len(users), np.int64)
+    places[by_order] = ends[users[by_order]] - 1 - np.arange(len(users))
+    return places
+
+
+def last_of_each_user(users: Ids, order: np.ndarray, share: float) -> NDArray[np.bool_]:
+    """Mark the last `share` of each user's pairs, and at least one if the user has two or more."""
+    degrees = np.bincount(users)
     counts = np.where(degrees > 1, np.maximum(1, (share * degrees + 0.5).astype(int)), 0)
-    shuffled = np.lexsort((rng.random_sample(len(pairs)), pairs.users))
-    held = np.empty(len(pairs), bool)
-    held[shuffled] = np.arange(len(pairs)) - pairs.starts[pairs.users] < counts[pairs.users]
-    return pairs.where(~held), pairs.where(held)
+    return places_from_last(users, order) < counts[users]
+
+
+def _random_of_each_user(
+    pairs: Interactions, share: float, rng: np.random.RandomState
+) -> NDArray[np.bool_]:
+    return last_of_each_user(pairs.users, -rng.random_sample(len(pairs)), share)

@@ -10,7 +10,7 @@ from study.datasets.dataset import Dataset
 from study.datasets.logs.description import Description
 from study.datasets.logs.events import TEST, TRAIN, VALIDATION, Rows, read_rows
 from study.datasets.logs.graph import read_graph
-from study.datasets.splits import TEST_SHARE, VALIDATION_SHARE
+from study.datasets.splits import TEST_SHARE, VALIDATION_SHARE, last_of_each_user, places_from_last
 from trainables.data import Ids, Interactions
 from trainables.errors import InputError
 
@@ -19,20 +19,27 @@ _LEFT_OUT = 3
 
 def read_log(log: Path | pd.DataFrame, given: Description, name: str) -> Dataset:
     rows = read_rows(log, given)
-    users, items, order = _first_of_each_pair(rows)
+    firsts = _first_row_of_each_pair(rows)
+    users, items = rows.users[firsts], rows.items[firsts]
     dropped = {**rows.dropped, "repeats of a pair": int(rows.taken.sum()) - len(users)}
     core = _core(users, items, given.core)
     dropped[f"pairs outside the {given.core}-core of the whole log"] = int((~core).sum())
-    users, items, order = users[core], items[core], order[core]
+    firsts, users, items = firsts[core], users[core], items[core]
     if len(users) == 0:
         counts = ", ".join(f"{count:,} {why}" for why, count in dropped.items() if count)
         raise InputError(
             f"{name} has no interactions left, after dropping {counts or 'label-0 rows'}"
         )
     timed = rows.split in ("time", "last")
-    parts = order
-    if timed:
-        parts = _by_time(order) if rows.split == "time" else _leave_last_out(users, order)
+    times = None if rows.times is None else rows.times[firsts]
+    order = _order(times, firsts if given.ordered else None)
+    parts = rows.parts[firsts]
+    if times is not None and rows.split == "time":
+        parts = _by_time(times)
+    elif order is not None and rows.split == "last":
+        parts = _leave_last_out(users, order)
+    elif order is not None and rows.split == "latest":
+        parts = np.where(last_of_each_user(users, order, TEST_SHARE), TEST, TRAIN)
     user_numbers, user_ids, user_counts = _number_by_part(users, parts, rows.user_ids)
     item_numbers, item_ids, item_counts = _number_by_part(items, parts, rows.item_ids)
     n_users, n_items = user_counts[TEST], item_counts[TEST]
@@ -46,6 +53,8 @@ def read_log(log: Path | pd.DataFrame, given: Description, name: str) -> Dataset
         known = (who < most_users) & (what < n_items)
         return Interactions.from_pairs(who[known], what[known], most_users, n_items)
 
+    known = np.flatnonzero(parts < TEST)
+    known = known[(user_numbers[users[known]] * n_items + item_numbers[items[known]]).argsort()]
     positives, negatives = pairs_in(parts < TEST, VALIDATION), None
     if rows.split == "user" and rows.label_0.any():  # labelled rows are split at random
         negatives = rows_of(rows.label_0, n_users)
@@ -66,18 +75,26 @@ def read_log(log: Path | pd.DataFrame, given: Description, name: str) -> Dataset
         files=list(given.files.values()),
         dropped_user_ids=user_ids[n_users:],
         dropped_pairs=rows_of(~rows.taken | (user_numbers[rows.users] >= n_users), len(user_ids)),
+        order=None if order is None else order[known],
+        times=None if times is None else times[known],
     )
 
 
-def _first_of_each_pair(rows: Rows) -> tuple[Ids, Ids, np.ndarray]:
+def _first_row_of_each_pair(rows: Rows) -> Ids:
     """A pair counts when it first happens, so a held-out item is never one that ranking masks."""
-    taken, n_items = rows.taken, max(1, len(rows.item_ids))
-    codes = (rows.users * n_items + rows.items)[taken]
-    by_pair = codes.argsort()
-    codes = codes[by_pair]
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
-    order = rows.order[taken][by_pair]
-    return codes[starts] // n_items, codes[starts] % n_items, np.minimum.reduceat(order, starts)
+    taken = np.flatnonzero(rows.taken)
+    codes = rows.users[taken] * len(rows.item_ids) + rows.items[taken]
+    keys = [codes] if rows.times is None else [rows.times[taken], rows.parts[taken], codes]
+    by_pair = np.lexsort(keys)
+    return taken[by_pair[np.diff(codes[by_pair], prepend=-1) > 0]]
+
+
+def _order(times: np.ndarray | None, rows: Ids | None) -> Ids | None:
+    """Each pair's place in time. Ties go by the rows' order if that counts, and else by lot."""
+    if times is None:
+        return rows
+    ties = np.random.RandomState(0).random_sample(len(times)) if rows is None else rows
+    return np.lexsort((ties, times)).argsort()
 
 
 def _core(users: Ids, items: Ids, least: int) -> np.ndarray:
@@ -99,13 +116,11 @@ def _by_time(times: np.ndarray) -> np.ndarray:
     return parts
 
 
-def _leave_last_out(users: Ids, times: np.ndarray) -> np.ndarray:
-    """Ties are broken at random, and a user's first pair always stays in training."""
-    by_time = np.lexsort((np.random.RandomState(0).random_sample(len(users)), times, users))
-    degrees = np.bincount(users)
-    from_last = np.empty(len(users), np.int64)
-    from_last[by_time] = degrees.cumsum()[users] - 1 - np.arange(len(users))
-    return np.where(from_last == degrees[users] - 1, TRAIN, (TEST - from_last).clip(min=TRAIN))
+def _leave_last_out(users: Ids, order: Ids) -> np.ndarray:
+    """Test on each user's last pair and validate on the one before. The first always trains."""
+    from_last = places_from_last(users, order)
+    is_first = from_last == np.bincount(users)[users] - 1
+    return np.where(is_first, TRAIN, (TEST - from_last).clip(min=TRAIN))
 
 
 def _number_by_part(

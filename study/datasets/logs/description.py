@@ -37,7 +37,9 @@ class Description(Schema):
     columns: dict[Role, str | StrictBool | Annotated[StrictInt, Field(ge=1)]] = {}
     min_rating: float | None = None
     core: PositiveInt = 1
-    split: Literal["user", "time", "last"] | None = None
+    split: Literal["user", "time", "last", "latest"] | None = None
+    ordered: StrictBool = False
+    """Whether each user's rows are in time order."""
     day_first: bool | None = None
     decimal: Literal[".", ","] | None = None
 

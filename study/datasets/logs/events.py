@@ -42,8 +42,9 @@ class Rows:
     user_ids: pa.Array
     item_ids: pa.Array
     states: np.ndarray
-    order: np.ndarray
-    """What decides which of a pair's rows comes first: the time, the part given, or nothing."""
+    parts: np.ndarray
+    """The file that each row came from: TRAIN, VALIDATION or TEST."""
+    times: np.ndarray | None
     split: str
     columns: dict[str, str]
     dropped: Counter[str]
@@ -61,9 +62,7 @@ def read_rows(log: Path | pd.DataFrame, given: Description) -> Rows:
     sources = {TRAIN: log, VALIDATION: given.validation, TEST: given.test}
     tables = {part: _table(source, given) for part, source in sources.items() if source is not None}
     first = tables[TRAIN]
-    split = (
-        "given" if given.test else given.split or ("time" if "time" in first.columns else "user")
-    )
+    split = _kind_of_split(given, "time" in first.columns)
     users, items = (
         pa.chunked_array(
             [c for table in tables.values() for c in table.ids(role).chunks], pa.large_string()
@@ -71,10 +70,13 @@ def read_rows(log: Path | pd.DataFrame, given: Description) -> Rows:
         for role in ("user", "item")
     )
     states = np.concatenate([_states(table, given) for table in tables.values()])
-    order = np.repeat(np.array(list(tables), np.int8), list(map(len, tables.values())))
-    if split in ("time", "last"):
-        order = times(first, given.day_first, given.decimal)
-        states[~np.isfinite(order) & (states == _TAKEN)] = _NO_VALUE
+    parts = np.repeat(np.array(list(tables), np.int8), list(map(len, tables.values())))
+    moments = None
+    if all("time" in table.columns for table in tables.values()):
+        moments = np.concatenate(
+            [times(table, given.day_first, given.decimal) for table in tables.values()]
+        )
+        states[~np.isfinite(moments) & (states == _TAKEN)] = _NO_VALUE
     whole = pc.and_(users.is_valid(), items.is_valid())
     kept = whole.to_numpy()
     dropped = Counter({"rows with no user or no item": int((~kept).sum())})
@@ -91,18 +93,30 @@ def read_rows(log: Path | pd.DataFrame, given: Description) -> Rows:
         user_ids,
         item_ids,
         states[kept],
-        order[kept],
+        parts[kept],
+        None if moments is None else moments[kept],
         split,
         columns,
         dropped,
     )
 
 
+def _kind_of_split(given: Description, has_times: bool) -> str:
+    if given.test:
+        return "given"
+    if given.split == "latest" and not (has_times or given.ordered):
+        raise InputError(
+            'split = "latest" needs a time column, or ordered = true if the rows are in time order'
+        )
+    return given.split or ("time" if has_times else "latest" if given.ordered else "user")
+
+
 def _table(source: Path | pd.DataFrame, given: Description) -> Table:
     needed = ["user", "item"]
     needed += ["rating"] if given.min_rating is not None else []
     needed += ["time"] if given.split in ("time", "last") else []
-    maybe = ["rating", "label", *([] if given.split or given.test else ["time"])]
+    is_time_blind = (given.split == "user" or given.test) and not given.ordered
+    maybe = ["rating", "label", *([] if is_time_blind else ["time"])]
     optional = [role for role in maybe if role not in needed]
     named: Any = given.columns_of(source) if isinstance(source, Path) else given.columns
     table = read_table(source, Wanted(needed, optional, named))
