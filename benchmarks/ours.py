@@ -79,7 +79,7 @@ lrgccf = partial(_ours, "LR-GCCF", "BPR", {"train.penalty": "output"})
 
 def plain(task: Task) -> Actions:
     ours = _trainer(task, "pLightGCN", "RCL", {"train.sampler": "per_user"})
-    loss, batches = ours.loss.config, _whole_batches(ours)
+    loss, batches = ours.learner.loss.config, _whole_batches(ours)
     terms = Terms(loss.tau, loss.gamma, loss.lambda_, loss.positives)
     model = PlainRCL(ours.data.interactions, ours.model.table, task.layers, terms).to(task.device)
     optimiser = torch.optim.Adam(

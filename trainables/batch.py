@@ -2,11 +2,32 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+BatchKind = Literal["pairs", "labelled", "users"]
+
+
+@dataclass(frozen=True)
+class BatchSpec:
+    """The batch that a loss needs. The sampler, the planner and the pruner all read this."""
+
+    kind: BatchKind = "pairs"
+    """Positive pairs; rows labelled 1 and 0, about half of each; or users against all items."""
+    negatives: int = 0
+    """Sampled negatives a pair."""
+    items_per_user: int = 1
+    """Positives of each pair's user, the pair's own among them."""
+    in_batch: bool = False
+    """Whether the loss may compare pairs with one another, so that `train.block_size` matters."""
+
+    @property
+    def draws_negatives(self) -> bool:
+        """Whether the sampler must find items that a user lacks."""
+        return self.kind == "labelled" or (self.kind == "pairs" and self.negatives > 0)
 
 
 @dataclass(frozen=True)

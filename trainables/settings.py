@@ -13,6 +13,8 @@ from pydantic import (
 
 
 class Settings(BaseModel):
+    """A frozen, validated group of settings. A field's docstring is its help text."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -34,10 +36,13 @@ class Settings(BaseModel):
         return {}
 
     def effective(self) -> dict[str, Any]:
+        """Return the settings that are not inert, as JSON values."""
         return self.model_dump(mode="json", by_alias=True, exclude=self.inert())
 
 
 class TrainSettings(Settings):
+    """The `train.*` settings: the batches, the optimiser, the regularisation and stopping."""
+
     epochs: PositiveInt = 200
     """The cap on epochs, and the length of the learning-rate schedule."""
     patience: PositiveInt = 5
@@ -46,25 +51,31 @@ class TrainSettings(Settings):
     """But wait at least this many steps, so that short epochs do not stop a slow starter."""
     batch_size: PositiveInt = 2048
     """Pairs a step, or users for a loss over whole users."""
+    block_size: NonNegativeInt = 0
+    """Pairs that are one another's in-batch negatives; 0 means the whole batch."""
     lr: PositiveFloat = 1e-3
     """The learning rate."""
     schedule: Literal["constant", "linear"] = "constant"
-    """`linear` holds the rate for half of `epochs`, then lowers it to zero."""
+    """`linear` holds the learning rate for half of `epochs`, then lowers it to zero."""
     optimiser: Literal["adam", "adagrad"] = "adam"
     """The update rule."""
     accumulator: NonNegativeFloat = 0
     """Where Adagrad's sum of squared gradients starts."""
     l2: NonNegativeFloat = 1e-4
-    """The strength of the penalty."""
+    """The strength of the L2 regularisation."""
     penalty: Literal["decay", "batch", "output"] = "decay"
     """On every parameter (weight decay), on the batch's table rows, or on its final vectors."""
     sampler: Literal["per_user", "one_pass"] = "one_pass"
     """An epoch draws equally many positives for each user, or visits each pair once."""
     negative_rows: Literal["fresh", "fixed"] = "fresh"
     """Negatives are drawn anew each epoch, or are labelled data's own label-0 training rows."""
+    watched_users: NonNegativeInt = 0
+    """Compare epochs on this many users, or on all if 0. The chosen epoch is scored on all."""
 
     def inert(self) -> set[str]:
         inert = {
+            "block_size": not 0 < self.block_size < self.batch_size,
+            "watched_users": self.watched_users == 0,
             "penalty": self.l2 == 0,
             "negative_rows": self.negative_rows == "fresh",
             "accumulator": self.optimiser != "adagrad" or self.accumulator == 0,

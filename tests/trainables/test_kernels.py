@@ -78,6 +78,10 @@ def test_propagation_matches_dense_powers(device, layers, picked):
     assert relative_error(our_table.grad, table.grad) < 1e-5
 
 
+def fully_sorted(scores, k, priority):
+    return [np.lexsort((-priority, -row))[:k].tolist() for row in scores]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_top_k_matches_a_full_sort(device, seed):
     rng = np.random.default_rng(seed)
@@ -85,9 +89,9 @@ def test_top_k_matches_a_full_sort(device, seed):
     k = int(rng.integers(1, min(width, 60) + 1))
     scores = torch.tensor(rng.normal(size=(4, width)).round(seed % 3)).float()
     scores[rng.random(scores.shape) < 0.3] = -torch.inf
-    best = top_k(scores.to(device), k, torch.tensor(rng.permutation(width), device=device)).cpu()
-    assert torch.equal(scores.gather(1, best), scores.sort(descending=True).values[:, :k])
-    assert all(len(set(row)) == k for row in best.tolist())
+    priority = rng.permutation(width)
+    best = top_k(scores.to(device), k, torch.tensor(priority, device=device))
+    assert best.tolist() == fully_sorted(scores.numpy(), k, priority)
 
 
 def test_top_k_flags_a_nan_anywhere_in_a_row(device):
@@ -97,15 +101,15 @@ def test_top_k_flags_a_nan_anywhere_in_a_row(device):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_top_k_of_long_rows_matches_a_full_sort_with_its_ties_broken_by_priority(seed):
+def test_top_k_of_long_rows_matches_a_full_sort_with_its_ties_broken_by_priority(device, seed):
     rng = np.random.default_rng(seed)
     scores = (
         (rng.normal(seed % 4 - 2, size=(40, 5000)) * 10.0 ** (seed - 6)).round(8 - seed).astype("f")
     )
     scores[rng.random(scores.shape) < 0.1 * (seed % 11)] = -np.inf
     priority, k = rng.permutation(5000), [2, 20, 100][seed % 3]
-    exact = [np.lexsort((-priority, -row))[:k].tolist() for row in scores]
-    assert top_k(torch.tensor(scores), k, torch.tensor(priority)).tolist() == exact
+    best = top_k(torch.tensor(scores, device=device), k, torch.tensor(priority, device=device))
+    assert best.tolist() == fully_sorted(scores, k, priority)
 
 
 @pytest.mark.parametrize("nan", [np.nan, -np.nan])
@@ -157,6 +161,7 @@ print(table.grad.tolist(), weights.grad.tolist())
 """
 
 
+@pytest.mark.slow
 def test_kernels_give_the_same_bits_when_just_compiled_and_when_loaded_from_the_cache(tmp_path):
     def gradients():
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

@@ -6,10 +6,14 @@ import pytest
 import torch
 
 from tests.support import as_set, pairs_of
+from trainables.batch import BatchSpec
 from trainables.data import TrainingData
 from trainables.errors import InputError
+from trainables.losses import Loss
+from trainables.method import Method
+from trainables.needs import Sizes
 from trainables.settings import TrainSettings
-from trainables.training.sampling import Sampler
+from trainables.training.sampling import Sampler, check_batches, sampler_for, steps_an_epoch
 
 
 @pytest.fixture
@@ -62,3 +66,59 @@ def test_a_user_who_has_every_item_is_passed_over(draw):
     assert draw(pairs_of([[0, 1], [0]], n_items=2), 1) == [(1, 0, [1])]
     with pytest.raises(InputError, match="every user has every item"):
         draw(pairs_of([[0, 1]], n_items=2), 1)
+
+
+# User 1 has no item, and user 3 has every item.
+LABELLED = TrainingData(
+    pairs_of([[0, 1, 2], [], [3], [0, 1, 2, 3, 4], [1, 4, 2]], n_items=5),
+    negatives=pairs_of([[3], [0], [], [], []], n_items=5),
+)
+
+
+def spec_and_settings(loss, settings):
+    method = Method("MF", loss, settings)
+    configs = method.configs()
+    return method.parts["loss"].cls.batch_spec(configs["loss"]), configs["train"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "settings", "rows"),
+    [
+        ("RCL", {}, 12),
+        ("BPR", {}, 7),
+        ("SSM", {"train.sampler": "per_user"}, 6),
+        ("CE", {}, 14),
+        ("CE", {"train.negative_rows": "fixed"}, 9),
+        ("WSE", {}, 5),
+    ],
+)
+def test_the_count_of_steps_is_the_number_of_batches_drawn(loss, settings, rows):
+    spec, train = spec_and_settings(loss, settings | {"train.batch_size": 1})
+    batches = sampler_for(spec, LABELLED, train).epoch(
+        np.random.default_rng(0), torch.device("cpu")
+    )
+    assert steps_an_epoch(spec, train, LABELLED) == len(list(batches)) == rows
+
+
+def test_fixed_negatives_are_refused_where_the_loss_or_the_data_cannot_give_them():
+    fixed = {"train.negative_rows": "fixed"}
+    with pytest.raises(InputError, match="asks for 512"):
+        check_batches(*spec_and_settings("SSM", fixed), LABELLED)
+    with pytest.raises(InputError, match="label-0 rows"):
+        check_batches(*spec_and_settings("BPR", fixed), TrainingData(LABELLED.interactions))
+
+
+def test_a_loss_whose_constructor_decides_its_batch_is_asked_with_the_data():
+    class OnePerItem(Loss):
+        def __init__(self, config, data):
+            super().__init__(config, data)
+            self.count = data.n_items
+
+        negatives = property(lambda self: self.count)
+
+        def forward(self, output, batch):
+            return output.negative_scores.mean()
+
+    config = OnePerItem.Config()
+    assert OnePerItem.batch_spec(config, LABELLED) == BatchSpec(negatives=5, in_batch=True)
+    assert OnePerItem.needs(config, TrainSettings(), Sizes.of(LABELLED)).seconds > 0

@@ -16,17 +16,27 @@ _MAGNITUDE, _INFINITY = np.int32(0x7FFFFFFF), np.int32(0x7F800000)
 
 
 def top_k(scores: Tensor, k: int, priority: Tensor) -> Tensor:
-    """Each row's k best columns, best first. `priority`, a permutation, breaks ties.
+    """Return each row's k best columns, best first.
 
+    `priority` is a permutation of the columns: of two equal scores, the higher priority wins.
     A row that holds a NaN comes back filled with -1.
     """
     if not kernels.compiled(scores):
-        order = priority.argsort(descending=True)
-        best = order[scores[:, order].topk(k).indices]
-        return best.masked_fill_(scores.isnan().any(1, keepdim=True), -1)
+        return _portable_top_k(scores, k, priority)
     rows, found = scores.contiguous().numpy(), np.empty((len(scores), k), np.int64)
     over_rows(lambda part: _top_of_rows(rows[part], priority.numpy(), found[part]), len(rows), 16)
     return torch.from_numpy(found)
+
+
+def _portable_top_k(scores: Tensor, k: int, priority: Tensor) -> Tensor:
+    """`torch.topk` promises no order among ties, so it is trusted only for the k-th score."""
+    kth = scores.topk(k).values[:, -1:]
+    claims = torch.where(scores == kth, priority.int(), -1)
+    claims.masked_fill_(scores > kth, len(priority))
+    best = claims.topk(k, sorted=False).indices
+    best = best.gather(1, priority[best].argsort(descending=True))
+    best = best.gather(1, scores.gather(1, best).argsort(descending=True, stable=True))
+    return best.masked_fill_(scores.isnan().any(1, keepdim=True), -1)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -45,7 +55,11 @@ def _rank(value: Any) -> Any:
 
 @numba.njit(cache=True)
 def top_of_row(row: np.ndarray, priority: np.ndarray, best: np.ndarray) -> None:
-    """k chunks each hold a score as high as the k-th best peak, so lower ones are passed over."""
+    """Fill `best` with the columns of the row's highest scores, best first.
+
+    Find each chunk's maximum. The k-th largest of those is a lower bound for the top k, so
+    chunks whose maximum is below it are skipped.
+    """
     k, whole = len(best), len(row) // _CHUNK
     peaks = np.full(whole + 1, _INFINITY)
     for chunk in range(whole):

@@ -1,12 +1,22 @@
+"""The base class of every loss."""
+
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from trainables.batch import Batch
+from trainables.batch import Batch, BatchKind, BatchSpec
 from trainables.data import TrainingData
-from trainables.settings import Settings
+from trainables.needs import Needs, Sizes
+from trainables.settings import Settings, TrainSettings
+
+_WIDTH = 64
+_SECONDS_A_SCORE = 1e-8
+"""One dot product of that width, its share of the loss, and both gradients."""
+_SECONDS_A_ROW = 1e-6
+"""Drawing one vector, gathering it and scattering its gradient."""
 
 
 class Loss(nn.Module, ABC):
@@ -21,8 +31,10 @@ class Loss(nn.Module, ABC):
     """Where to search its settings, as in `{"margin": {"low": 0.1, "high": 2, "log": True}}`."""
     needs_vectors: ClassVar[bool] = True
     """If so, `output` is a `BatchVectors`; if not, it may be no more than `Scored`."""
-    batch_kind: ClassVar[Literal["pairs", "labelled", "users"]] = "pairs"
+    batch_kind: ClassVar[BatchKind] = "pairs"
     """Positive pairs; rows labelled 1 and 0, about half of each; or users against all items."""
+    in_batch: ClassVar[bool] = True
+    """Set it to False if the loss has vectors but never compares one pair with another."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()
@@ -39,4 +51,45 @@ class Loss(nn.Module, ABC):
         return 1
 
     @abstractmethod
-    def forward(self, output: Any, batch: Batch) -> Tensor: ...
+    def forward(self, output: Any, batch: Batch) -> Tensor:
+        """Return the loss of one batch, or of one block of it, as a single number."""
+
+    @property
+    def spec(self) -> BatchSpec:
+        """The batch that this loss needs."""
+        in_batch = self.in_batch and self.needs_vectors and self.batch_kind != "users"
+        return BatchSpec(self.batch_kind, self.negatives, self.items_per_user, in_batch)
+
+    @classmethod
+    def batch_spec(cls, config: Any, data: TrainingData | None = None) -> BatchSpec:
+        """Return the batch that the loss needs under these settings.
+
+        A constructor of the class's own may change the answer, so it runs if `data` is given.
+        Without `data`, the answer comes from the class's attributes and `config` alone.
+        """
+        if data is not None:
+            return cls(config, data).spec
+        unbuilt = cls.__new__(cls)
+        nn.Module.__init__(unbuilt)
+        unbuilt.config = config
+        try:
+            return unbuilt.spec
+        except AttributeError:  # a property reads something that the constructor sets
+            return BatchSpec(in_batch=cls.in_batch and cls.needs_vectors)
+
+    @classmethod
+    def needs(cls, config: Any, train: TrainSettings, sizes: Sizes) -> Needs:
+        """Estimate the loss's own time for one epoch, and its memory, at a width of 64."""
+        spec = cls.batch_spec(config)
+        if spec.kind == "users":
+            steps = math.ceil(sizes.users / train.batch_size)
+            rows = sizes.pairs + steps * sizes.items
+            return Needs(rows * _SECONDS_A_ROW, 4 * 4 * _WIDTH * rows / steps)
+        pairs = sizes.pairs * (2 if spec.kind == "labelled" else 1)
+        batch = min(train.batch_size, pairs)
+        block = min(train.block_size or batch, batch) if spec.in_batch else 0
+        scores = spec.items_per_user * (1 + block) + spec.negatives
+        rows = 1 + spec.items_per_user + (spec.negatives > 0)
+        seconds = pairs * (scores * _SECONDS_A_SCORE + rows * _SECONDS_A_ROW)
+        # Autograd holds about four float32 copies of each score and each vector.
+        return Needs(seconds, 4 * 4 * batch * (scores + rows * _WIDTH))

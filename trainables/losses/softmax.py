@@ -59,6 +59,8 @@ class SampledSoftmax(Loss):
         "samples": {"choices": [128, 512, 2048]},
     }
 
+    in_batch = False
+
     @property
     def negatives(self) -> int:
         return self.config.samples

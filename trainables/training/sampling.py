@@ -10,18 +10,66 @@ import torch
 from torch import Tensor
 
 from trainables import kernels
-from trainables.batch import Batch
+from trainables.batch import Batch, BatchSpec
 from trainables.data import Interactions, TrainingData
 from trainables.errors import InputError
-from trainables.losses import Loss
 from trainables.settings import TrainSettings
 
 REVISION = 1
 
 
+def steps_an_epoch(spec: BatchSpec, settings: TrainSettings, data: TrainingData) -> int:
+    """Count the batches in one epoch. `spec` comes from `Loss.batch_spec`."""
+    if spec.kind == "users":
+        return math.ceil(data.n_users / settings.batch_size)
+    degrees = data.interactions.user_degrees
+    degrees = degrees[_is_sampled(spec, data)]
+    rows = int(degrees.sum())
+    if settings.sampler == "per_user":
+        rows -= rows % len(degrees)
+    if spec.kind == "labelled":
+        fixed = _fixed_rows(spec, settings, data)
+        rows += rows if fixed is None else len(fixed)
+    return math.ceil(rows / settings.batch_size)
+
+
+def check_batches(spec: BatchSpec, settings: TrainSettings, data: TrainingData) -> None:
+    """Raise `InputError` if such batches cannot be drawn from this data."""
+    if spec.draws_negatives:
+        _fixed_rows(spec, settings, data)
+        _is_sampled(spec, data)
+
+
+def _is_sampled(spec: BatchSpec, data: TrainingData) -> np.ndarray:
+    """Mark the users who have a positive and, if the loss needs one, a negative."""
+    degrees = data.interactions.user_degrees
+    sampled = degrees > 0
+    if spec.draws_negatives:
+        sampled &= degrees < data.n_items
+    if not sampled.any():
+        raise InputError("every user has every item, so there is no negative to draw")
+    return sampled
+
+
+def _fixed_rows(
+    spec: BatchSpec, settings: TrainSettings, data: TrainingData
+) -> Interactions | None:
+    """Return the label-0 rows that serve as negatives, or None if negatives are drawn anew."""
+    if settings.negative_rows == "fresh" or not spec.draws_negatives:
+        return None
+    if not data.negatives:
+        raise InputError("train.negative_rows=fixed needs the labelled task, with its label-0 rows")
+    if spec.negatives > 1:
+        raise InputError(
+            "train.negative_rows=fixed needs one negative a pair, "
+            f"and this loss asks for {spec.negatives}"
+        )
+    return data.negatives
+
+
 @dataclass(frozen=True)
 class _Draws:
-    """The host draws from `rng`, and any other device from its own generator."""
+    """Random integers: the CPU draws from `rng`, and a GPU from its own generator."""
 
     rng: np.random.Generator
     device: torch.device
@@ -53,13 +101,16 @@ class _Pairs(NamedTuple):
         return _Pairs(*(tensor.to(device) for tensor in self))
 
     def any_item(self, users: Tensor, draws: _Draws) -> Tensor:
-        """A user who has none gets someone else's."""
+        """Draw one of each user's items. A user who has none gets someone else's."""
         places = draws.below(self.degrees[users].clamp(min=1), *users.shape)
         return self.items[(self.starts[users] + places).clamp(max=len(self.items) - 1)]
 
 
 class Sampler:
-    """A single negative is never one of the user's items. Shared ones are uniform over all."""
+    """Draws batches of pairs.
+
+    A single negative is never one of the user's items. Shared negatives are uniform over all items.
+    """
 
     def __init__(
         self,
@@ -69,24 +120,19 @@ class Sampler:
         labelled: bool = False,
         items_per_user: int = 1,
     ) -> None:
-        pairs = data.interactions
-        fixed = _fixed_rows(data, settings, negatives) if negatives or labelled else None
-        if negatives or labelled:
-            pairs = pairs.where(pairs.user_degrees[pairs.users] < pairs.n_items)
-            if len(pairs) == 0:
-                raise InputError("every user has every item, so there is no negative to draw")
-        self.pairs, self.fixed = _Pairs.of(pairs), None if fixed is None else _Pairs.of(fixed)
+        spec = BatchSpec("labelled" if labelled else "pairs", negatives, items_per_user)
+        sampled, fixed = _is_sampled(spec, data), _fixed_rows(spec, settings, data)
+        pairs = data.interactions.where(sampled[data.interactions.users])
+        self.pairs = _Pairs.of(pairs)
+        self.fixed = None if fixed is None else _Pairs.of(fixed)
         self.n_items, self.settings = pairs.n_items, settings
         self.negatives, self.labelled, self.items_per_user = negatives, labelled, items_per_user
-        self.users = torch.from_numpy(np.flatnonzero(pairs.user_degrees))
+        self.users = torch.from_numpy(np.flatnonzero(sampled))
         self.rows_per_user = len(pairs) // len(self.users)
-        per_user = settings.sampler == "per_user"
-        rows = self.rows_per_user * len(self.users) if per_user else len(pairs)
-        if labelled:
-            rows += rows if fixed is None else len(fixed)
-        self.steps = math.ceil(rows / settings.batch_size)
+        self.steps = steps_an_epoch(spec, settings, data)
 
     def epoch(self, rng: np.random.Generator, device: torch.device) -> Iterator[Batch]:
+        """Yield one epoch's batches, on `device`."""
         self.users, self.pairs = self.users.to(device), self.pairs.to(device)
         self.fixed = self.fixed and self.fixed.to(device)
         draws, labels, more = _Draws(rng, device), None, None
@@ -145,28 +191,23 @@ class Sampler:
 
 
 class UserSampler:
-    """Every user once an epoch, against all items."""
+    """Draws every user once an epoch, against all items."""
 
     def __init__(self, data: TrainingData, settings: TrainSettings) -> None:
         self.n_users, self.n_items, self.size = data.n_users, data.n_items, settings.batch_size
-        self.steps = math.ceil(self.n_users / self.size)
+        self.steps = steps_an_epoch(BatchSpec("users"), settings, data)
 
     def epoch(self, rng: np.random.Generator, device: torch.device) -> Iterator[Batch]:
+        """Yield one epoch's batches, on `device`."""
         items = torch.arange(self.n_items, device=device)
         for users in _Draws(rng, device).order(self.n_users).split(self.size):
             yield Batch(users, items, items.new_empty(0, 0))
 
 
-def sampler_for(loss: Loss, data: TrainingData, settings: TrainSettings) -> Sampler | UserSampler:
-    if loss.batch_kind == "users":
+def sampler_for(
+    spec: BatchSpec, data: TrainingData, settings: TrainSettings
+) -> Sampler | UserSampler:
+    """Return the sampler that draws the batches of `spec`."""
+    if spec.kind == "users":
         return UserSampler(data, settings)
-    labelled = loss.batch_kind == "labelled"
-    return Sampler(data, settings, loss.negatives, labelled, loss.items_per_user)
-
-
-def _fixed_rows(data: TrainingData, settings: TrainSettings, negatives: int) -> Interactions | None:
-    if settings.negative_rows == "fresh":
-        return None
-    if not data.negatives or negatives > 1:
-        raise InputError("train.negative_rows=fixed needs label-0 rows, and one negative a pair")
-    return data.negatives
+    return Sampler(data, settings, spec.negatives, spec.kind == "labelled", spec.items_per_user)

@@ -27,7 +27,7 @@ class GradientLearner:
         device: torch.device,
     ) -> None:
         self.model, self.loss, self.settings, self.device = model, loss, settings, device
-        self.sampler = sampler_for(loss, data, settings)
+        self.sampler = sampler_for(loss.spec, data, settings)
         self.optimiser = _optimiser(nn.ModuleList([model, loss]), settings)
 
     @property
