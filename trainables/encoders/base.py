@@ -1,7 +1,8 @@
-"""The kinds of model. Each adds to the one before: scores, training, vectors, a table."""
+"""The base classes of models: scores, gradient steps, vectors, and an embedding table."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from trainables import kernels
 from trainables.batch import Batch, BatchVectors, PairScores, Scored, Vectors
 from trainables.data import TrainingData
+from trainables.needs import Needs, Sizes, to_rank, to_train_table
 from trainables.settings import Settings
 
 Scorer = Callable[[Tensor], Tensor]
@@ -19,11 +21,14 @@ Scorer = Callable[[Tensor], Tensor]
 
 _PAIRS_AT_ONCE = 4096
 _USERS_AT_ONCE = 128
+_USUAL_WIDTH = 64
 
 
 def joined(parts: Iterable[Tensor], length: int) -> Tensor:
-    """`torch.cat` that keeps no part. Kept ones would split the buffers freed between them,
-    which are then too small to use again, and the heap would grow with every part."""
+    """Concatenate `parts`, which have `length` rows in all.
+
+    It copies into one preallocated tensor, because holding many small chunks fragments the heap.
+    """
     whole, first = torch.empty(0), 0
     for part in parts:
         if not first:
@@ -33,8 +38,14 @@ def joined(parts: Iterable[Tensor], length: int) -> Tensor:
     return whole
 
 
+def _width(config: Any) -> int:
+    """Guess the width of the embeddings, for a model that does not estimate its own needs."""
+    width = getattr(config, "dim", None)
+    return width if isinstance(width, int) else _USUAL_WIDTH
+
+
 class Model(nn.Module, ABC):
-    """Prepared on training data by its constructor. It takes no gradient steps."""
+    """Anything that scores every item for a user."""
 
     class Config(Settings):
         pass
@@ -44,20 +55,31 @@ class Model(nn.Module, ABC):
     ranges: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Where to search its settings, as in `{"margin": {"low": 0.1, "high": 2, "log": True}}`."""
     needs_graph: ClassVar[bool] = False
+    """Whether it reads the knowledge graph."""
     seeded: ClassVar[bool] = True
-    """If not, the repeats on one split share a cell. Worth saying where preparing is slow."""
+    """Whether it has any randomness. If not, the repeats on one split share a cell."""
+    uses_gpu: ClassVar[bool] = True
+    """Whether a GPU is of use to it. If not, it stays on the CPU."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()
         self.config = config
         self.n_users, self.n_items = data.n_users, data.n_items
 
+    @classmethod
+    def needs(cls, config: Any, sizes: Sizes) -> Needs:
+        """Estimate the model's time and memory on data of these sizes."""
+        return to_rank(sizes, _width(config))
+
     @abstractmethod
     def scorer(self) -> Scorer:
-        """Called once an evaluation, so that work shared by all users is done once."""
+        """Return a function from users to their scores for every item.
+
+        It is called once an evaluation, so that work shared by all users is done once.
+        """
 
     def score_rows(self, users: Tensor, items: Tensor) -> Tensor:
-        """The scores of any number of pairs, for evaluation."""
+        """Return the scores of any number of (user, item) pairs, for evaluation."""
         score, scores = self.scorer(), torch.empty(len(users), device=users.device)
         order = users.argsort()
         for rows in order.split(_USERS_AT_ONCE):
@@ -66,34 +88,44 @@ class Model(nn.Module, ABC):
         return scores
 
     def item_vectors(self) -> Tensor | None:
-        """One vector an item, if the model has such a thing, for figures."""
+        """Return one vector an item for figures, if the model has such a thing."""
         return None
 
     def describe(self) -> dict[str, Any]:
-        """What was learned that a figure may show, as JSON."""
+        """Return what was learned that a figure may show, as JSON values."""
         return {}
 
 
 class TrainableModel(Model):
-    """Scores (user, item) pairs. Parameters, buffers and `optimisers` are checkpointed."""
+    """Trained by gradient steps on a loss. Parameters, buffers and `optimisers` are saved."""
 
     penalties: ClassVar[tuple[str, ...]] = ("decay",)
     """The values of `train.penalty` that it can take."""
     optimisers: Sequence[torch.optim.Optimizer] = ()
     """Its own, for a phase of training that it runs in `start_epoch`."""
 
+    @classmethod
+    def needs(cls, config: Any, sizes: Sizes) -> Needs:
+        width = _width(config)
+        items = max(sizes.items, sizes.entities) if cls.needs_graph else sizes.items
+        return to_rank(sizes, width) + to_train_table(sizes.users + items, width)
+
     @abstractmethod
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        """(n,), (n,) -> (n,)"""
+        """Return the score of each (user, item) pair: (n,), (n,) -> (n,)."""
 
     def start_epoch(self) -> None:
-        """Called before each epoch, after the generators are seeded."""
+        """Prepare for an epoch. The random generators have just been seeded."""
 
     def own_loss(self, batch: Batch) -> Tensor | float:
-        """A term that the model adds to any loss. Called after `forward` on the same batch."""
+        """Return a term to add to any loss. It is called after `forward` on the same batch.
+
+        A term that needs what the forward pass computed belongs in the `terms` of its output.
+        """
         return 0.0
 
     def forward(self, batch: Batch) -> Scored:
+        """Return what the loss needs to know of a training batch."""
         users, items, _ = batch.rows()
         scores = self.score_pairs(users, items).view(len(batch.users), -1)
         return PairScores(scores[:, 0], scores[:, 1:])
@@ -111,40 +143,23 @@ class TrainableModel(Model):
         return score
 
 
-class VectorModel(TrainableModel):
-    """Scores a pair by the dot product of two vectors, so every loss can train it."""
+class DotProductModel(Model):
+    """Scores a pair by the dot product of two vectors, however they were learned."""
 
-    class Config(TrainableModel.Config):
+    class Config(Model.Config):
         ranking: Literal["dot", "cosine"] = "dot"
         """How items are ranked for a user. Training does not depend on it."""
 
-    penalties: ClassVar[tuple[str, ...]] = ("decay", "output")
-
     @abstractmethod
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        """The vectors of just these users and items. Ids may repeat."""
-
-    def embed_nodes(
-        self, users: Tensor, items: Tensor, vectors_of: Callable[[Tensor], Tensor]
-    ) -> Vectors:
-        """`embed`, from a function of distinct nodes: users, then items after `n_users`."""
-        nodes, places = kernels.distinct(
-            torch.cat([users, items + self.n_users]), self.n_users + self.n_items
-        )
-        return Vectors(*F.embedding(places, vectors_of(nodes)).split([len(users), len(items)]))
-
-    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        vectors = self.embed(users, items)
-        return (vectors.users * vectors.items).sum(1)
-
-    def forward(self, batch: Batch) -> BatchVectors:
-        return batch.look_up(self.embed)
+        """Return the vectors of just these users and items. Ids may repeat."""
 
     def all_vectors(self) -> Vectors:
-        device = next(self.parameters()).device
-        vectors = self.embed(
-            *(torch.arange(n, device=device) for n in (self.n_users, self.n_items))
-        )
+        """Return every user's and every item's vector, as ranking multiplies them."""
+        device = next(chain(self.parameters(), self.buffers()), torch.empty(0)).device
+        users = torch.arange(self.n_users, device=device)
+        items = torch.arange(self.n_items, device=device)
+        vectors = self.embed(users, items)
         return Vectors(*map(F.normalize, vectors)) if self.config.ranking == "cosine" else vectors
 
     def scorer(self) -> Scorer:
@@ -160,8 +175,30 @@ class VectorModel(TrainableModel):
         return self.all_vectors().items
 
 
+class VectorModel(DotProductModel, TrainableModel):
+    """Learns its vectors by gradient steps, so every loss can train it."""
+
+    penalties: ClassVar[tuple[str, ...]] = ("decay", "output")
+
+    def embed_nodes(
+        self, users: Tensor, items: Tensor, vectors_of: Callable[[Tensor], Tensor]
+    ) -> Vectors:
+        """Do `embed` by a function of distinct nodes, in which item i is node `n_users + i`."""
+        nodes, places = kernels.distinct(
+            torch.cat([users, items + self.n_users]), self.n_users + self.n_items
+        )
+        return Vectors(*F.embedding(places, vectors_of(nodes)).split([len(users), len(items)]))
+
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
+        vectors = self.embed(users, items)
+        return (vectors.users * vectors.items).sum(1)
+
+    def forward(self, batch: Batch) -> BatchVectors:
+        return batch.look_up(self.embed)
+
+
 class Encoder(VectorModel):
-    """Starts from `table`: the users' rows, then the items'."""
+    """Computes its vectors from one embedding `table`: the users' rows, then the items'."""
 
     class Config(VectorModel.Config):
         dim: PositiveInt = 64
@@ -177,5 +214,6 @@ class Encoder(VectorModel):
         self.table = nn.Parameter(rows * config.init_std)
 
     def table_rows(self, users: Tensor, items: Tensor, sparse: bool = False) -> Vectors:
+        """Return these users' and items' rows of the table, with a sparse gradient if asked."""
         rows = F.embedding(torch.cat([users, items + self.n_users]), self.table, sparse=sparse)
         return Vectors(*rows.split([len(users), len(items)]))

@@ -1,51 +1,49 @@
-"""The names of encoders and losses."""
+"""The names of encoders and losses. A new built-in part takes one line here."""
 
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from trainables.encoders import Model
-from trainables.encoders.closed_form.ease import EASE
-from trainables.encoders.closed_form.item_knn import ItemKNN
-from trainables.encoders.closed_form.popularity import Popularity
-from trainables.encoders.collaborative.enmf import ENMF
-from trainables.encoders.collaborative.lightgcn import LightGCN
-from trainables.encoders.collaborative.lrgccf import LRGCCF
-from trainables.encoders.collaborative.mf import MF
-from trainables.encoders.collaborative.ngcf import NGCF
-from trainables.encoders.knowledge.cg_kgr import CGKGR
-from trainables.encoders.knowledge.ckan import CKAN
-from trainables.encoders.knowledge.cke import CKE
-from trainables.encoders.knowledge.kgat import KGAT
-from trainables.encoders.knowledge.kgcn import KGCN
-from trainables.encoders.knowledge.kgic import KGIC
-from trainables.encoders.knowledge.kgin import KGIN
-from trainables.encoders.knowledge.kgnn_ls import KGNNLS
-from trainables.encoders.knowledge.per import PER
-from trainables.encoders.knowledge.ripplenet import RippleNet
 from trainables.errors import InputError, match_name
 from trainables.losses import Loss
-from trainables.losses.bpr import BPR
-from trainables.losses.contrastive import Contrastive
-from trainables.losses.cross_entropy import CrossEntropy
-from trainables.losses.nncf import NNCF
-from trainables.losses.softmax import MSCL, SampledSoftmax
-from trainables.losses.whole_matrix import WeightedSquaredError
 from trainables.method import plugins
 
 
 @dataclass(frozen=True)
 class Part:
-    """A class, with the settings that its name stands for."""
+    """An encoder's or a loss's class, with the settings that its name stands for."""
 
     name: str
-    cls: Any
+    source: str | type
+    """The class, or for a built-in one its `module:Class` within `trainables`."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     source_hash: str | None = None
+    """The hash of a plug-in's code."""
+
+    @cached_property
+    def cls(self) -> Any:
+        """The class. A built-in one is imported when it is first needed."""
+        if isinstance(self.source, str):
+            return pkgutil.resolve_name(f"trainables.{self.source}")
+        return self.source
 
     @property
     def identity(self) -> list[str | int]:
-        return [self.cls.__name__, self.source_hash or self.cls.revision]
+        """What stands for the code in a key: its own version, then its built-in bases' versions.
+
+        A base at revision 1 is left out, so a key changes only when a revision is raised.
+        """
+        bases = [base for base in self.cls.__mro__[1:] if base.__module__.startswith("trainables.")]
+        raised = [f"{base.__name__} {_revision(base)}" for base in bases if _revision(base) > 1]
+        return [self.cls.__name__, self.source_hash or _revision(self.cls), *raised]
+
+
+def _revision(cls: type) -> int:
+    """Return the revision that this very class states, and not one that it inherits."""
+    return vars(cls).get("revision", 1)
 
 
 def _by_name(*parts: Part) -> dict[str, Part]:
@@ -53,47 +51,49 @@ def _by_name(*parts: Part) -> dict[str, Part]:
 
 
 ENCODERS = _by_name(
-    Part("Popularity", Popularity),
-    Part("ItemKNN", ItemKNN),
-    Part("EASE", EASE),
-    Part("MF", MF),
-    Part("ENMF", ENMF),
-    Part("NGCF", NGCF),
-    Part("LR-GCCF", LRGCCF),
-    Part("LightGCN", LightGCN, {"layer_weights": "mean"}),
-    Part("pLightGCN", LightGCN, {"layer_weights": "learned"}),
-    Part("sLightGCN", LightGCN, {"layer_weights": "last"}),
-    Part("wLightGCN", LightGCN),
-    Part("KGIC", KGIC),
-    Part("CKE", CKE),
-    Part("PER", PER),
-    Part("RippleNet", RippleNet),
-    Part("KGCN", KGCN),
-    Part("KGNN-LS", KGNNLS),
-    Part("KGAT", KGAT),
-    Part("CKAN", CKAN),
-    Part("KGIN", KGIN),
-    Part("CG-KGR", CGKGR),
+    Part("Popularity", "encoders.closed_form.popularity:Popularity"),
+    Part("ItemKNN", "encoders.closed_form.item_knn:ItemKNN"),
+    Part("EASE", "encoders.closed_form.ease:EASE"),
+    Part("MF", "encoders.collaborative.mf:MF"),
+    Part("ENMF", "encoders.collaborative.enmf:ENMF"),
+    Part("NGCF", "encoders.collaborative.ngcf:NGCF"),
+    Part("LR-GCCF", "encoders.collaborative.lrgccf:LRGCCF"),
+    Part("LightGCN", "encoders.collaborative.lightgcn:LightGCN", {"layer_weights": "mean"}),
+    Part("pLightGCN", "encoders.collaborative.lightgcn:LightGCN", {"layer_weights": "learned"}),
+    Part("sLightGCN", "encoders.collaborative.lightgcn:LightGCN", {"layer_weights": "last"}),
+    Part("wLightGCN", "encoders.collaborative.lightgcn:LightGCN"),
+    Part("KGIC", "encoders.knowledge.kgic:KGIC"),
+    Part("CKE", "encoders.knowledge.cke:CKE"),
+    Part("PER", "encoders.knowledge.per:PER"),
+    Part("RippleNet", "encoders.knowledge.ripplenet:RippleNet"),
+    Part("KGCN", "encoders.knowledge.kgcn:KGCN"),
+    Part("KGNN-LS", "encoders.knowledge.kgnn_ls:KGNNLS"),
+    Part("KGAT", "encoders.knowledge.kgat:KGAT"),
+    Part("CKAN", "encoders.knowledge.ckan:CKAN"),
+    Part("KGIN", "encoders.knowledge.kgin:KGIN"),
+    Part("CG-KGR", "encoders.knowledge.cg_kgr:CGKGR"),
 )
 LOSSES = _by_name(
-    Part("BPR", BPR),
-    Part("CE", CrossEntropy),
-    Part("CL", Contrastive, {"gamma": 0, "lambda": 0}),
-    Part("WCL", Contrastive, {"lambda": 0}),
-    Part("PCL", Contrastive, {"gamma": 0}),
-    Part("RCL", Contrastive),
-    Part("MSCL", MSCL),
-    Part("SSM", SampledSoftmax),
-    Part("NNCF", NNCF),
-    Part("WSE", WeightedSquaredError),
+    Part("BPR", "losses.bpr:BPR"),
+    Part("CE", "losses.cross_entropy:CrossEntropy"),
+    Part("CL", "losses.contrastive:Contrastive", {"gamma": 0, "lambda": 0}),
+    Part("WCL", "losses.contrastive:Contrastive", {"lambda": 0}),
+    Part("PCL", "losses.contrastive:Contrastive", {"gamma": 0}),
+    Part("RCL", "losses.contrastive:Contrastive"),
+    Part("MSCL", "losses.softmax:MSCL"),
+    Part("SSM", "losses.softmax:SampledSoftmax"),
+    Part("NNCF", "losses.nncf:NNCF"),
+    Part("WSE", "losses.whole_matrix:WeightedSquaredError"),
 )
 
 
 def find_encoder(name: str) -> Part:
+    """Return the built-in encoder of this name, or load a plug-in."""
     return _find("encoder", name, ENCODERS, Model)
 
 
 def find_loss(name: str) -> Part:
+    """Return the built-in loss of this name, or load a plug-in."""
     return _find("loss", name, LOSSES, Loss)
 
 

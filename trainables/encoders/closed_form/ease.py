@@ -10,6 +10,7 @@ from trainables.data import TrainingData
 from trainables.encoders.base import Model, Scorer
 from trainables.errors import Diverged
 from trainables.host.memory import available_bytes
+from trainables.needs import Needs, Sizes, to_rank
 
 _BLOCK = 512
 
@@ -24,6 +25,15 @@ class EASE(Model):
     ranges = {"ridge": {"low": 1.0, "high": 5000.0, "log": True}}
 
     seeded = False
+    uses_gpu = False
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        return to_rank(sizes) + Needs(
+            seconds=3e-11 * sizes.items**3,
+            memory=4 * sizes.items * (sizes.items + 4 * _BLOCK),
+            scoring_seconds=5e-10 * sizes.pairs * sizes.items,
+        )
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)

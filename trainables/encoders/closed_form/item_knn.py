@@ -8,6 +8,7 @@ from torch import Tensor
 
 from trainables.data import TrainingData
 from trainables.encoders.base import Model, Scorer
+from trainables.needs import Needs, Sizes, to_rank
 
 _PAIRS_AT_ONCE = 1 << 24
 
@@ -30,6 +31,16 @@ class ItemKNN(Model):
     }
 
     seeded = False
+    uses_gpu = False
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        kept = sizes.items * min(config.nearest, sizes.items)
+        return to_rank(sizes) + Needs(
+            seconds=2e-7 * sizes.pairs**2 / sizes.users + 5e-5 * sizes.items,
+            memory=40 * kept,
+            scoring_seconds=2e-8 * sizes.pairs * kept / sizes.items,
+        )
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
