@@ -10,10 +10,11 @@ import torch
 from trainables.batch import Batch
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel, VectorModel
+from trainables.errors import describe_error
 from trainables.host.device import CPU
 from trainables.losses import Loss
 from trainables.method import Method
-from trainables.method.plugins import describe_error, is_plugin, load
+from trainables.method.plugins import Plugin, is_plugin
 from trainables.method.registry import LOSSES, find_encoder
 from trainables.training.trainer import Stage, Trainer
 
@@ -31,7 +32,9 @@ def _expect(holds: object, otherwise: str) -> None:
 
 def method_for(name: str) -> Method:
     """The part, beside the simplest one that completes it."""
-    is_loss = issubclass(load(name)[0], Loss) if is_plugin(name) else name.upper() in LOSSES
+    is_loss = (
+        issubclass(Plugin.read(name).load(), Loss) if is_plugin(name) else name.upper() in LOSSES
+    )
     if is_loss:
         return Method("MF", name, {"train.batch_size": 16})
     trains = issubclass(find_encoder(name).cls, TrainableModel)

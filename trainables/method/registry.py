@@ -9,7 +9,7 @@ from typing import Any
 from trainables.encoders import Model
 from trainables.errors import InputError, match_name
 from trainables.losses import Loss
-from trainables.method import plugins
+from trainables.method.plugins import Plugin, is_plugin
 
 
 @dataclass(frozen=True)
@@ -87,22 +87,23 @@ LOSSES = _by_name(
 )
 
 
-def find_encoder(name: str) -> Part:
+def find_encoder(name: str | Plugin) -> Part:
     """Return the built-in encoder of this name, or load a plug-in."""
     return _find("encoder", name, ENCODERS, Model)
 
 
-def find_loss(name: str) -> Part:
+def find_loss(name: str | Plugin) -> Part:
     """Return the built-in loss of this name, or load a plug-in."""
     return _find("loss", name, LOSSES, Loss)
 
 
-def _find(kind: str, name: str, built_in: Mapping[str, Part], base: type) -> Part:
-    if not plugins.is_plugin(name):
+def _find(kind: str, name: str | Plugin, built_in: Mapping[str, Part], base: type) -> Part:
+    if isinstance(name, str) and not is_plugin(name):
         return built_in[match_name(kind, name, built_in)]
-    cls, source_hash = plugins.load(name)
+    plugin = Plugin.read(name) if isinstance(name, str) else name
+    cls, shown = plugin.load(), f"{plugin.source.file.name}:{plugin.class_name}"
     if not issubclass(cls, base):
-        raise InputError(f"{name} is no {kind}: it must derive from {base.__name__}")
+        raise InputError(f"{shown} is no {kind}: it must derive from {base.__name__}")
     if missing := getattr(cls, "__abstractmethods__", None):
-        raise InputError(f"{name} must define {', '.join(sorted(missing))}")
-    return Part(cls.__name__, cls, source_hash=source_hash)
+        raise InputError(f"{shown} must define {', '.join(sorted(missing))}")
+    return Part(cls.__name__, cls, source_hash=plugin.revision)
