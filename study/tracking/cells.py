@@ -36,9 +36,9 @@ def mirror_cell(store: Store, folder: Folder, *, running: bool) -> None:
         store.tag(run, {"finished": stamp, "capped": str(record["capped"]).lower(), **commit})
         store.set_status(run, "FINISHED", record["finished"])
     elif error := folder.error():
-        store.tag(run, {"error": error["message"][:1000]})
-        store.write(run, "error.txt", (error["trace"] or error["message"]).encode())
-        store.set_status(run, "FAILED", error["time"])
+        store.tag(run, {"error": error.message[:1000]})
+        store.write(run, "error.txt", (error.trace or error.message).encode())
+        store.set_status(run, "FAILED", error.time)
     else:
         store.set_status(run, "RUNNING" if running else "KILLED")
 

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from tests.support import PARTS, ROOT, as_set
+from trainables import metrics
 from trainables.cell import Cell, run_cell
-from trainables.cell.select import run_selection
+from trainables.cell.key import key_of_record
 from trainables.data import Interactions, TrainingData
 from trainables.errors import Diverged, InputError
 from trainables.host.device import CPU
@@ -64,7 +65,46 @@ def test_the_paper_protocol_reports_the_best_test_epoch(split, tmp_path):
     result = run_cell(Cell.of(RCL, split, protocol="paper"), split, tmp_path)
     scores = [epoch["metrics"]["recall_at_20"] for epoch in result["final_history"]]
     assert result["test"]["recall_at_20"] == max(scores) == scores[result["best_epoch"] - 1]
-    assert result["validation"] == {}
+    assert result["validation"] == {} and {"spread", "in_batch"} <= result["learned"].keys()
+
+
+def test_a_cell_stores_the_ranks_behind_its_scores(split, tmp_path):
+    cell = Cell.of(RCL, split)
+    result, ranks = cell.run(split, tmp_path), cell.folder(tmp_path).ranks()
+    for part, pairs in [("validation", split.selection.validation), ("test", split.test)]:
+        assert ranks[part].ranks.nbytes == len(pairs)
+        assert ranks[part].scores(metrics.STORED["ranking"]) == result.scores(part)
+    assert key_of_record(result) == cell.key
+
+
+def test_one_more_stored_metric_changes_no_key(split, monkeypatch):
+    before = Cell.of(RCL, split)
+    keys = before.key, before.selection.key
+    monkeypatch.setitem(metrics.STORED, "ranking", (*metrics.STORED["ranking"], "mrr_at_10"))
+    assert (Cell.of(RCL, split).key, Cell.of(RCL, split).selection.key) == keys
+
+
+@pytest.mark.parametrize("weights_are_kept", [True, False])
+def test_a_trial_measures_nothing_for_figures_and_its_cell_makes_up_for_it(
+    split, tmp_path, weights_are_kept
+):
+    cell = Cell.of(RCL, split)
+    trial, folder = cell.selection.run(split.selection, tmp_path), cell.selection.folder(tmp_path)
+    assert not {"spread", "in_batch"} & trial.learned.keys() and not folder.ranks()
+    if not weights_are_kept:
+        folder.weights.unlink()
+    after_trial, alone = cell.run(split, tmp_path), cell.run(split, tmp_path / "alone")
+    assert after_trial.learned == alone.learned and "in_batch" in alone.learned
+    ranks = [cell.folder(root).ranks()["validation"] for root in (tmp_path, tmp_path / "alone")]
+    assert (ranks[0].ranks == ranks[1].ranks).all()
+    assert after_trial.history == trial.history and not folder.weights.exists()
+
+
+def test_epochs_are_compared_on_the_watched_users_and_the_best_is_scored_on_all(split, tmp_path):
+    selection = Cell.of(RCL.with_settings({"train.watched_users": 9}), split).selection
+    trial = selection.run(split.selection, tmp_path)
+    on_all = selection.best_model(split.selection, tmp_path, CPU).score(split.selection.validation)
+    assert trial.metrics == on_all != trial.history[trial.best_epoch - 1].metrics
 
 
 def test_a_cell_reuses_a_finished_select_stage(split, tmp_path):
@@ -75,6 +115,7 @@ def test_a_cell_reuses_a_finished_select_stage(split, tmp_path):
     assert only["test"] == {} and only["validation"] == full["validation"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["validation", "paper"])
 @pytest.mark.parametrize(
     "method",
@@ -227,7 +268,7 @@ def test_other_data_than_the_key_names_is_refused(split, tmp_path):
         run_cell(Cell.of(RCL, split), with_noise_for_test(split), tmp_path)
     other = replace(split.selection, validation=split.test)
     with pytest.raises(ValueError, match="not the data"):
-        run_selection(Cell.of(RCL, split).selection, other, tmp_path)
+        Cell.of(RCL, split).selection.run(other, tmp_path)
 
 
 WITHOUT_RAY = """
@@ -245,6 +286,7 @@ print(json.dumps(run_cell(Cell.of(method, split), split, sys.argv[1])))
 """
 
 
+@pytest.mark.slow
 def test_a_cell_runs_without_ray_or_mlflow_and_gives_the_same_numbers(split, tmp_path):
     command = [sys.executable, "-c", WITHOUT_RAY, tmp_path / "there", json.dumps(QUICK)]
     there = json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)

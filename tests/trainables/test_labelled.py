@@ -8,15 +8,15 @@ import torch
 from study.datasets import demo
 from study.datasets.splits import dropped_users, split_labelled
 from tests.support import PARTS, as_set, pairs_of
-from tests.trainables.test_ranking import Given
+from tests.trainables.given import Given
 from trainables.cell import Cell, run_cell
 from trainables.data import LabelledRows, TrainingData
 from trainables.diagnostics.spread import measure_spread
 from trainables.errors import Diverged
-from trainables.evaluation import labelled
-from trainables.evaluation.ranking import Lists
+from trainables.evaluation import evaluate_fully, labelled
 from trainables.host.device import CPU
 from trainables.method import Method
+from trainables.metrics import STORED
 from trainables.settings import TrainSettings
 from trainables.training.sampling import Sampler
 
@@ -39,8 +39,7 @@ def test_auc_is_pooled_and_f1s_threshold_comes_from_validation(seed):
     scores = (rng.normal(size=kinds.shape) + kinds % 2 + 1).round(seed).astype(np.float32)
     validation, test = np.where(kinds < 2, kinds, -1), np.where(kinds >= 2, kinds - 2, -1)
     nothing = pairs_of([[]] * 20, 150)
-    lists = Lists.of(Given(scores), nothing, rows_of(test).positives, CPU, 100)
-    ours = labelled.evaluate(Given(scores), lists, rows_of(validation), rows_of(test), CPU)
+    ours = evaluate_fully(Given(scores), nothing, rows_of(test), CPU, rows_of(validation)).metrics
 
     ones, zeros = scores[test == 1], scores[test == 0]
     wins = scipy.stats.mannwhitneyu(ones.astype(float), zeros.astype(float)).statistic
@@ -48,12 +47,14 @@ def test_auc_is_pooled_and_f1s_threshold_comes_from_validation(seed):
     chosen = max(np.unique(scores[validation >= 0]), key=lambda t: f1(scores, validation, t))
     assert ours["f1"] == pytest.approx(f1(scores, test, chosen))
     assert ours["f1_fixed"] == pytest.approx(f1(scores, test, 0))
-    assert set(ours) == set(labelled.METRICS) and ours["recall_at_5"] < ours["recall_at_100"]
+    assert set(ours) == set(STORED["labelled"]) and ours["recall_at_5"] < ours["recall_at_100"]
 
 
 def test_equal_scores_are_at_chance_and_nan_fails():
     rows = rows_of(np.array([[1, 1, 0]]))
     assert labelled.Predictions.of(Given([[3, 3, 3]]), rows, CPU).auc() == 0.5
+    infinite = labelled.Predictions.of(Given([[np.inf, 3, -np.inf]]), rows, CPU)
+    assert infinite.metrics() == {"auc": 1, "f1": 1, "f1_fixed": 1}
     with pytest.raises(Diverged):
         labelled.Predictions.of(Given([[3, np.nan, 3]]), rows, CPU)
 

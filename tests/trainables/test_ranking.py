@@ -1,30 +1,21 @@
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 
 from tests.parts import Constant
-from tests.support import ROOT, pairs_of
+from tests.support import pairs_of
+from tests.trainables.given import Given
 from trainables.data import Interactions, TrainingData
-from trainables.encoders import Model
 from trainables.encoders.collaborative.lightgcn import LightGCN
-from trainables.errors import Diverged
-from trainables.evaluation import ranking, top_lists
-from trainables.evaluation.ranking import evaluate
+from trainables.errors import Diverged, InputError
+from trainables.evaluation import top_lists
+from trainables.evaluation.ranking import Lists, evaluate
+from trainables.metrics import FORMULAS, match_metric, metric_title
+from trainables.storage.ranks import parse_ranks, write_ranks
 
 CPU = torch.device("cpu")
-
-
-class Given(Model):
-    def __init__(self, scores):
-        torch.nn.Module.__init__(self)
-        self.scores = torch.as_tensor(scores).float()
-
-    def scorer(self):
-        return lambda users: self.scores.to(users.device)[users]
 
 
 def test_one_hit_of_three_at_rank_one():
@@ -34,26 +25,62 @@ def test_one_hit_of_three_at_rank_one():
     assert metrics["recall_at_20"] == pytest.approx(1 / 3)
 
 
-@pytest.mark.parametrize(("seed", "n_items"), [(0, 8), (1, 30), (2, 200)])
-def test_metrics_match_a_direct_count(device, seed, n_items):
+def direct_scores(listed, relevant, k):
+    """One user's metrics, straight from their definitions."""
+    places = [place for place, item in enumerate(listed[:k], start=1) if item in relevant]
+    ideal = sum(1 / math.log2(place + 1) for place in range(1, min(k, len(relevant)) + 1))
+    return {
+        "recall": len(places) / len(relevant),
+        "ndcg": sum(1 / math.log2(place + 1) for place in places) / ideal,
+        "precision": len(places) / k,
+        "hit": float(bool(places)),
+        "mrr": 1 / places[0] if places else 0,
+        "map": sum(n / place for n, place in enumerate(places, start=1)) / len(relevant),
+    }
+
+
+@pytest.mark.parametrize(("seed", "n_items"), [(0, 8), (1, 30), (2, 500)])
+def test_metrics_from_stored_ranks_match_a_direct_count(device, tmp_path, seed, n_items):
     rng = np.random.default_rng(seed)
-    scores, kinds = (
-        rng.normal(size=(25, n_items)),
-        rng.choice(3, (25, n_items), p=[0.6, 0.25, 0.15]),
-    )
-    kinds[3] = 0  # a user with nothing held out is left out of the mean
+    scores = rng.normal(size=(25, n_items))
+    kinds = rng.choice(3, (25, n_items), p=[0.6, 0.25, 0.15])
+    kinds[3:5] = 0  # a user with nothing held out is left out of the mean
+    kinds[4, 0] = 2
     seen, held = ([np.flatnonzero(row == kind).tolist() for row in kinds] for kind in (1, 2))
-    metrics = evaluate(Given(scores), pairs_of(seen, n_items), pairs_of(held, n_items), device)
-    for k in ranking.CUTOFFS:
-        recalls, ndcgs = [], []
-        for user in (user for user in range(25) if held[user]):
-            listed = [item for item in np.argsort(-scores[user]) if item not in seen[user]][:k]
-            places = [place for place, item in enumerate(listed) if item in held[user]]
-            ideal = sum(1 / math.log2(place + 2) for place in range(min(k, len(held[user]))))
-            recalls.append(len(places) / len(held[user]))
-            ndcgs.append(sum(1 / math.log2(place + 2) for place in places) / ideal)
-        assert metrics[f"recall_at_{k}"] == pytest.approx(np.mean(recalls))
-        assert metrics[f"ndcg_at_{k}"] == pytest.approx(np.mean(ndcgs))
+    arguments = Given(scores), pairs_of(seen, n_items), pairs_of(held, n_items), device
+    write_ranks(tmp_path / "ranks", {"test": Lists.of(*arguments).ranks()})
+    ranks = parse_ranks((tmp_path / "ranks").read_bytes(), "ranks")["test"]
+    users = [user for user in range(25) if held[user]]
+    lists = {u: [item for item in np.argsort(-scores[u]) if item not in seen[u]] for u in users}
+    for k in (1, 3, 20, 77, 200):
+        direct = [direct_scores(lists[user], held[user], k) for user in users]
+        for name in FORMULAS:
+            expected = [each[name] for each in direct]
+            assert ranks.per_user(f"{name}_at_{k}") == pytest.approx(expected, abs=1e-12), name
+    each_epoch = evaluate(*arguments)
+    assert len(each_epoch) == 8 and ranks.scores(each_epoch) == each_epoch
+
+
+def test_damaged_ranks_are_refused(tmp_path):
+    lists = Lists.of(Given([[3, 2, 1]]), pairs_of([[]], 3), pairs_of([[1]], 3), CPU)
+    write_ranks(tmp_path / "ranks", {"test": lists.ranks()})
+    whole = (tmp_path / "ranks").read_bytes()
+    for damaged in (b"", b"text", whole[:-30], whole[:80] + bytes(20) + whole[100:]):
+        with pytest.raises(InputError, match="damaged"):
+            parse_ranks(damaged, "ranks")
+
+
+def test_a_metrics_name_is_checked_for_its_task():
+    assert match_metric("MRR@7", "ranking") == match_metric("mrr_AT_07") == "mrr_at_7"
+    assert metric_title(match_metric("hit_at_200", "labelled")) == "Hit@200"
+    for name, cause in [
+        ("auc", "unknown metric for a ranking task"),
+        ("precison_at_5", "did you mean precision_at_5"),
+        ("map_at_201", "from 1 to 200"),
+        ("map_at_0", "from 1 to 200"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            match_metric(name, "ranking")
 
 
 @pytest.mark.parametrize("liked", [range(20), range(980, 1000)])
@@ -90,21 +117,11 @@ def test_cosine_ranking_ignores_the_length_of_vectors():
         assert model.scorer()(torch.tensor([0])).argmax() == best
 
 
-LARGE = """
-import numpy as np, torch
-from trainables.data import Interactions, TrainingData
-from trainables.encoders.collaborative.mf import MF
-from trainables.evaluation.ranking import recommend
-from trainables.host.memory import peak_memory_mb
-users = np.arange(50_000)
-seen = Interactions.from_pairs(users, users, 50_000, 90_000)
-model = MF(MF.Config(dim=8), TrainingData(seen))
-print(*recommend(model, seen, users, 20, torch.device("cpu")).shape, peak_memory_mb())
-"""
-
-
-def test_top_k_for_50000_users_and_90000_items_fits_in_2_gb():
-    done = subprocess.run([sys.executable, "-c", LARGE], cwd=ROOT, capture_output=True, check=True)
-    users, k, megabytes = map(int, done.stdout.split())
-    assert (users, k) == (50_000, 20)
-    assert megabytes < 2000
+def test_a_large_catalogue_is_scored_a_few_users_at_a_time():
+    n_users, n_items, blocks = 400, 90_000, []
+    seen = Interactions.from_pairs(range(n_users), range(n_users), n_users, n_items)
+    row, model = torch.arange(n_items).float(), Given([])
+    model.scorer = lambda: lambda users: blocks.append(len(users)) or row.repeat(len(users), 1)
+    best = top_lists.recommend(model, seen, np.arange(n_users), 20, CPU)
+    assert (best == np.arange(n_items)[:-21:-1]).all()
+    assert sum(blocks) == n_users and max(blocks) * n_items * 4 < 64 << 20

@@ -1,7 +1,6 @@
 """A cell: one method on one split of one dataset with one seed."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,15 +8,22 @@ from typing import Any, Literal, Self
 
 import torch
 
-from trainables.cell.select import Selection, run_selection, training_identity
-from trainables.data import LabelledRows, Split, Task
-from trainables.evaluation import CUTOFFS, labelled, ranking
+from trainables.cell import final
+from trainables.cell.key import cell_identity
+from trainables.cell.select import OnStageEpoch, Selection, ignore_epoch
+from trainables.data import Split, Task
 from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.host.runtime import provenance, tuned_for_training
 from trainables.method import Method
 from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
+from trainables.storage.records import (
+    CellProgress,
+    CellResult,
+    EvaluationProtocol,
+    SelectionResult,
+)
 from trainables.training.trainer import Epoch, Stage, Trainer
 
 Protocol = Literal["validation", "validation-only", "paper"]
@@ -25,9 +31,11 @@ Protocol = Literal["validation", "validation-only", "paper"]
 
 @dataclass(frozen=True)
 class Cell:
+    """One training run, named by a key that hashes all that decides its numbers."""
+
     method: Method
     seed: int
-    protocol: Protocol
+    protocol: EvaluationProtocol
     task: Task
     data_hash: str
     selection_hash: str
@@ -42,17 +50,19 @@ class Cell:
         method: Method,
         split: Split,
         seed: int = 0,
-        protocol: Protocol = "validation",
+        protocol: EvaluationProtocol | str = EvaluationProtocol.VALIDATION,
         **display: Any,
     ) -> Self:
-        data = split.selection if protocol == "validation-only" else split
-        hashes = data.fingerprint, split.selection.fingerprint
-        return cls(method, seed, protocol, split.selection.task, *hashes, **display)
+        """Return the cell that trains `method` on `split`."""
+        protocol, selection = EvaluationProtocol(protocol), split.selection
+        data = split if protocol.scored_part == "test" else selection
+        hashes = data.fingerprint, selection.fingerprint
+        return cls(method, seed, protocol, selection.task, *hashes, **display)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        identity = training_identity(self.method, self.seed, self.task)
-        return identity | {"protocol": self.protocol, "data": self.data_hash}
+        """What the key hashes."""
+        return cell_identity(self.method, self.seed, self.task, self.protocol, self.data_hash)
 
     @cached_property
     def key(self) -> str:
@@ -60,119 +70,127 @@ class Cell:
 
     @property
     def selection(self) -> Selection:
+        """The select stage, which a search trial with the same settings shares."""
         return Selection(self.method, self.seed, self.task, self.selection_hash)
 
     def folder(self, results: Path) -> Folder:
+        """Return this cell's folder within a results folder."""
         return Folder.of_cell(results, self.key)
 
-    def first_record(self) -> dict[str, Any]:
-        return {
-            "key": self.key,
-            "method": self.method.name,
-            "label": self.label or self.method.name,
-            "dataset": self.dataset,
-            "synthetic": self.synthetic,
+    def first_record(self) -> CellProgress:
+        """Return the cell's progress before any training."""
+        return CellProgress(
+            key=self.key,
+            method=self.method.name,
+            label=self.label or self.method.name,
+            dataset=self.dataset,
+            synthetic=self.synthetic,
             **self.identity,
-            "started": round(time.time(), 3),
-            "history": [],
-            "final_history": [],
-        }
+            started=round(time.time(), 3),
+            history=[],
+            final_history=[],
+        )
+
+    def run(
+        self,
+        data: Split,
+        results: Path,
+        device: torch.device = CPU,
+        on_epoch: OnStageEpoch = ignore_epoch,
+    ) -> CellResult:
+        """Do what is left of the cell, and return its result."""
+        if Cell.of(self.method, data, self.seed, self.protocol).key != self.key:
+            raise ValueError("this code or this data is not what the cell's key was computed from")
+        folder = self.folder(results)
+        with folder.locked():
+            if not folder.finished:
+                folder.error_file.unlink(missing_ok=True)
+                folder.finish(_Run(self, data, results, device, on_epoch).result())
+            return folder.cell_result()
 
 
 def run_cell(
     cell: Cell,
     split: Split,
-    results: Path,
+    results: Path | str,
     device: torch.device = CPU,
-    on_epoch: Callable[[Stage, list[Epoch]], None] = lambda stage, history: None,
+    on_epoch: OnStageEpoch = ignore_epoch,
 ) -> dict[str, Any]:
-    """Do what is left of a cell, and return its `result.json`."""
-    if Cell.of(cell.method, split, cell.seed, cell.protocol).key != cell.key:
-        raise ValueError("this code or this data is not what the cell's key was computed from")
-    folder = cell.folder(Path(results))
-    with folder.locked():
-        if not folder.finished:
-            folder.error_file.unlink(missing_ok=True)
-            folder.finish(_Run(cell, split, Path(results), device, on_epoch).result())
-        return folder.result()
+    """Do what is left of a cell, and return its `result.json` as plain values."""
+    cell.run(split, Path(results), device, on_epoch)
+    return cell.folder(Path(results)).result()
 
 
 class _Run:
+    """One attempt at a cell: its select stage, its ending, and the record of both."""
+
     def __init__(
-        self,
-        cell: Cell,
-        split: Split,
-        results: Path,
-        device: torch.device,
-        on_epoch: Callable[[Stage, list[Epoch]], None],
+        self, cell: Cell, split: Split, results: Path, device: torch.device, on_epoch: OnStageEpoch
     ) -> None:
         self.cell, self.split, self.results, self.device = cell, split, results, device
         self.on_epoch = on_epoch
         self.folder = cell.folder(results)
-        self.record = cell.first_record()
+        self.progress = cell.first_record()
 
-    def result(self) -> dict[str, Any]:
-        self.folder.record_progress(self.record)
-        self.record |= {"validation": {}, "test": {}, "learned": {}, "timings": {}}
+    def result(self) -> CellResult:
+        self.folder.record_progress(self.progress)
         forget_peak_memory()
-        if self.cell.protocol != "paper":
-            self._select()
-        if self.cell.protocol != "validation-only" or self.cell.task == "labelled":
-            with tuned_for_training():
-                self._final()
-        peak = max(peak_memory_mb(), self.record.get("peak_memory_mb", 0))
-        ending = {"peak_memory_mb": peak, "finished": round(time.time(), 3)}
-        return self.record | ending | provenance(self.device)
+        selected = None
+        if self.cell.protocol.chooses_on == "validation":
+            selected = self.cell.selection.run(
+                self.split.selection, self.results, self.device, self._after_epoch, inspect=True
+            )
+            self.progress = self.progress.replace(history=selected.history)
+        with tuned_for_training():
+            ending = self._end(selected)
+        return self._record(selected, ending)
 
-    def _progress(self, stage: Stage, history: list[Epoch]) -> None:
-        self.record["history" if stage == Stage.SELECT else "final_history"] = history
-        self.folder.record_progress(self.record)
+    def _end(self, selected: SelectionResult | None) -> final.Ending | None:
+        cell, split = self.cell, self.split
+        on_epoch = partial(self._after_epoch, Stage.FINAL)
+        tests = cell.protocol.scored_part == "test"
+        if selected is None:
+            return final.choose_on_test(self._fresh_trainer(), split, on_epoch)
+        if cell.task == "labelled":
+            trained = cell.selection.best_model(split.selection, self.results, self.device)
+            validation = split.selection.validation
+            scored = split.test if tests else validation
+            return final.test_selected(trained, selected, validation, scored)
+        if tests:
+            return final.retrain_and_test(self._fresh_trainer(), selected, split, on_epoch)
+        return None  # the select stage has scored the validation pairs already
+
+    def _fresh_trainer(self) -> Trainer:
+        method, seed, data = self.cell.method, self.cell.seed, self.split.all_training
+        return Trainer(method, data, seed, Stage.FINAL, self.device, self.folder.checkpoint)
+
+    def _after_epoch(self, stage: Stage, history: list[Epoch]) -> None:
+        field = "history" if stage == Stage.SELECT else "final_history"
+        self.progress = CellProgress(**dict(self.progress) | {field: history})
+        self.folder.record_progress(self.progress)
         self.on_epoch(stage, history)
 
-    def _select(self) -> None:
-        chosen = run_selection(
-            self.cell.selection,
-            self.split.selection,
-            self.results,
-            self.device,
-            lambda history: self._progress(Stage.SELECT, history),
-        )
-        self.record |= {
-            name: chosen[name] for name in ("history", "best_epoch", "capped", "peak_memory_mb")
-        }
-        self.record |= {"validation": chosen["metrics"], "learned": chosen["learned"]}
-        self.record["timings"]["select_seconds"] = chosen["wall_seconds"]
-
-    def _final(self) -> None:
-        cell, split, record = self.cell, self.split, self.record
-        validation, retrains = split.selection.validation, cell.task == "ranking"
-        # A model that is not retrained must draw the same triples as its select stage did.
-        stage = Stage.FINAL if retrains or cell.protocol == "paper" else Stage.SELECT
-        trainer = Trainer(
-            cell.method, split.all_training, cell.seed, stage, self.device, self.folder.checkpoint
-        )
-        on_epoch = partial(self._progress, Stage.FINAL)
-        if cell.protocol == "paper":
-            choice, validation = trainer.train_until_best(split.test, on_epoch), split.test
-            record |= {"best_epoch": choice.best_epoch, "capped": choice.capped}
-        elif retrains:
-            trainer.train(record["best_epoch"], on_epoch)
-        else:
-            trainer.load_weights(cell.selection.folder(self.results).weights)
-
-        part = "validation" if cell.protocol == "validation-only" else "test"
-        held_out = validation if cell.protocol == "validation-only" else split.test
-        relevant = held_out.positives if isinstance(held_out, LabelledRows) else held_out
-        seen, length = trainer.data.interactions, max(CUTOFFS[cell.task])
-        lists = ranking.Lists.of(trainer.model, seen, relevant, self.device, length)
-        if isinstance(held_out, LabelledRows) and isinstance(validation, LabelledRows):
-            record[part] = labelled.evaluate(
-                trainer.model, lists, validation, held_out, self.device
-            )
-        else:
-            record[part] = lists.metrics()
-        record["reach"] = lists.reach()
-        record["final_history"] = trainer.history
-        record["learned"] |= trainer.model.describe()
-        trainer.save_weights(self.folder.weights)
-        record["timings"]["final_seconds"] = trainer.seconds()
+    def _record(self, selected: SelectionResult | None, ending: final.Ending | None) -> CellResult:
+        """Save the ranks and the weights, and return the result. The ending has the last word."""
+        fields: dict[str, Any] = dict(self.progress)
+        fields |= {"validation": {}, "test": {}, "learned": {}, "timings": {}}
+        ranks, peak = {}, peak_memory_mb()
+        if selected:
+            fields |= selected.model_dump(include={"best_epoch", "capped", "learned", "reach"})
+            fields["validation"] = selected.metrics
+            fields["timings"]["select_seconds"] = selected.wall_seconds
+            ranks = self.cell.selection.folder(self.results).ranks()
+            peak = max(peak, selected.peak_memory_mb)
+        if ending:
+            trainer, part = ending.trainer, self.cell.protocol.scored_part
+            fields |= {"best_epoch": ending.best_epoch, "capped": ending.capped}
+            fields |= {part: ending.evaluation.metrics, "reach": ending.evaluation.reach}
+            if selected is None or self.cell.task == "ranking":
+                fields["final_history"] = trainer.history
+            fields["learned"] |= ending.measured | trainer.model.describe()
+            ranks[part] = ending.evaluation.ranks
+            trainer.save_weights(self.folder.weights)
+            fields["timings"]["final_seconds"] = trainer.seconds()
+        self.folder.record_ranks(ranks)
+        fields |= {"peak_memory_mb": peak, "finished": round(time.time(), 3)}
+        return CellResult(**fields, **provenance(self.device))

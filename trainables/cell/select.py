@@ -1,39 +1,42 @@
 """The select stage: choose the epoch on validation data. It is never handed test data."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from trainables import evaluation
-from trainables.data import Interactions, SelectionData, Task
-from trainables.diagnostics.in_batch import measure_batches
-from trainables.diagnostics.spread import measure_spread
-from trainables.encoders import VectorModel
+from trainables.cell.key import selection_key
+from trainables.cell.key import training_identity as training_identity
+from trainables.data import HeldOut, LabelledRows, SelectionData, Task
+from trainables.diagnostics import measure_for_figures
+from trainables.evaluation import Evaluation, evaluate_fully
 from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
-from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
-from trainables.training import sampling, trainer
-from trainables.training.trainer import OnEpoch, Stage, Trainer
+from trainables.storage.records import SelectionResult
+from trainables.training.trainer import Epoch, Stage, Trainer
+
+OnStageEpoch = Callable[[Stage, list[Epoch]], None]
+"""Hears the stage and its epochs so far, after each epoch."""
 
 
-def training_identity(method: Method, seed: int, task: Task) -> dict[str, Any]:
-    """All but the data that decides a stage's numbers."""
-    identity = method.identity()
-    identity["code"]["evaluator"] = evaluation.REVISIONS[task]
-    if method.loss is not None:
-        identity["code"] |= {"trainer": trainer.REVISION, "sampler": sampling.REVISION}
-    return identity | {"seed": seed, "metrics": list(evaluation.METRICS[task])}
+def ignore_epoch(stage: Stage, history: list[Epoch]) -> None:
+    """The `on_epoch` of a caller that does not listen."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A search trial, and the first stage of a cell. Whichever comes first trains it."""
+    """A search trial, and the first stage of a cell. Whichever comes first trains it.
+
+    A trial needs only its scores, so it saves its best weights and stops there. A cell also
+    inspects that model, for the validation ranks and for what figures show.
+    """
 
     method: Method
     seed: int
@@ -42,12 +45,113 @@ class Selection:
 
     @cached_property
     def key(self) -> str:
-        return content_key(
-            training_identity(self.method, self.seed, self.task) | {"data": self.data_hash}
-        )
+        return selection_key(self.method, self.seed, self.task, self.data_hash)
 
     def folder(self, results: Path) -> Folder:
+        """Return this stage's folder within a results folder."""
         return Folder.of_selection(results, self.key)
+
+    def run(
+        self,
+        data: SelectionData,
+        results: Path,
+        device: torch.device = CPU,
+        on_epoch: OnStageEpoch = ignore_epoch,
+        *,
+        inspect: bool = False,
+    ) -> SelectionResult:
+        """Do what is left of the stage, and return its result."""
+        if data.fingerprint != self.data_hash:
+            raise ValueError("this is not the data that the select stage was defined on")
+        folder = self.folder(results)
+        with folder.locked(), tuned_for_training():
+            if not folder.finished:
+                folder.finish(self._train(data, folder, device, on_epoch, inspect))
+            elif inspect and not folder.selection_result().inspected:
+                trainer = self.best_model(data, results, device)
+                folder.finish(_inspected(folder.selection_result(), trainer, data, folder))
+                if self.task == "ranking":
+                    folder.weights.unlink(missing_ok=True)
+            return folder.selection_result()
+
+    def best_model(self, data: SelectionData, results: Path, device: torch.device) -> Trainer:
+        """Return a trainer that holds the finished stage's model at its best epoch."""
+        folder = self.folder(results)
+        trainer = Trainer(self.method, data.train, self.seed, Stage.SELECT, device)
+        if folder.weights.exists():
+            trainer.load_weights(folder.weights)
+        else:  # a search drops the weights of its losers; the same seed trains them again
+            trainer.train(folder.selection_result().best_epoch, lambda history: None)
+        return trainer
+
+    def _train(
+        self,
+        data: SelectionData,
+        folder: Folder,
+        device: torch.device,
+        on_epoch: OnStageEpoch,
+        inspect: bool,
+    ) -> SelectionResult:
+        forget_peak_memory()
+        trainer = Trainer(
+            self.method, data.train, self.seed, Stage.SELECT, device, folder.checkpoint
+        )
+        watched = _watched(data.validation, self.method.settings().get("train.watched_users", 0))
+        best = trainer.train_until_best(watched, partial(on_epoch, Stage.SELECT))
+        result = SelectionResult(
+            history=best.history,
+            best_epoch=best.best_epoch,
+            metrics=best.metrics,
+            capped=best.capped,
+            learned=trainer.model.eval().describe(),
+            inspected=False,
+            wall_seconds=0,
+            peak_memory_mb=0,
+        )
+        if watched is not data.validation:
+            validation = _rank_validation(trainer, data, folder)
+            result = result.replace(metrics=validation.metrics, reach=validation.reach)
+        # A model without epochs may be far too large to keep for each trial, as EASE is.
+        if inspect or not best.history:
+            result = _inspected(result, trainer, data, folder)
+        if self.task == "labelled" or not result.inspected:  # labelled data tests this model
+            trainer.save_weights(folder.weights)
+        return result.replace(wall_seconds=trainer.seconds(), peak_memory_mb=peak_memory_mb())
+
+
+def _watched(validation: HeldOut, n_users: int) -> HeldOut:
+    """Return the pairs that are scored after each epoch: those of `n_users` users, or all if 0.
+
+    Every seed and every trial watches the same users, so that their curves compare.
+    """
+    if isinstance(validation, LabelledRows):
+        return validation
+    users = np.flatnonzero(validation.user_degrees)
+    if not 0 < n_users < len(users):
+        return validation
+    sample = np.random.default_rng(0).choice(users, n_users, replace=False)
+    return validation.where(np.isin(validation.users, sample))
+
+
+def _rank_validation(trainer: Trainer, data: SelectionData, folder: Folder) -> Evaluation:
+    """Score the model on all the validation pairs, and store their ranks."""
+    seen = data.train.interactions
+    validation = evaluate_fully(trainer.model, seen, data.validation, trainer.device)
+    folder.record_ranks({"validation": validation.ranks})
+    return validation
+
+
+def _inspected(
+    result: SelectionResult, trainer: Trainer, data: SelectionData, folder: Folder
+) -> SelectionResult:
+    """Store the validation ranks, and return `result` with the measurements for figures.
+
+    Labelled data gets no ranks here: some of its models take minutes to rank a catalogue.
+    """
+    learned = result.learned | measure_for_figures(trainer, data.validation)
+    if data.task == "ranking" and not (result.reach and folder.ranks_file.exists()):
+        result = result.replace(reach=_rank_validation(trainer, data, folder).reach)
+    return result.replace(learned=learned, inspected=True)
 
 
 def run_selection(
@@ -55,35 +159,6 @@ def run_selection(
     data: SelectionData,
     results: Path,
     device: torch.device = CPU,
-    on_epoch: OnEpoch = lambda history: None,
+    on_epoch: Callable[[list[Epoch]], None] = lambda history: None,
 ) -> dict[str, Any]:
-    if data.fingerprint != selection.data_hash:
-        raise ValueError("this is not the data that the select stage was defined on")
-    folder = selection.folder(results)
-    with folder.locked(), tuned_for_training():
-        if not folder.finished:
-            forget_peak_memory()
-            training = Trainer(
-                selection.method,
-                data.train,
-                selection.seed,
-                Stage.SELECT,
-                device,
-                folder.checkpoint,
-            )
-            choice = training.train_until_best(data.validation, on_epoch)
-            model = training.model.eval()
-            learned = model.describe()
-            with torch.no_grad():
-                vectors = model.item_vectors()
-            if vectors is not None:
-                learned["spread"] = measure_spread(vectors)
-            if not isinstance(data.validation, Interactions):
-                training.save_weights(folder.weights)  # labelled data has no retraining
-            elif isinstance(model, VectorModel):
-                learned["in_batch"] = measure_batches(
-                    model, data.train, data.validation, training.settings, device
-                )
-            cost = {"wall_seconds": training.seconds(), "peak_memory_mb": peak_memory_mb()}
-            folder.finish(asdict(choice) | {"learned": learned} | cost)
-        return folder.result()
+    return selection.run(data, results, device, lambda _, history: on_epoch(history)).as_json()

@@ -22,14 +22,14 @@ _RANK_STEPS = 24
 def measure_batches(
     model: VectorModel,
     data: TrainingData,
-    validation: Interactions,
+    held_out: Interactions,
     settings: TrainSettings,
     device: torch.device,
 ) -> dict[str, Any]:
-    """Shares over the rows of a few training batches, ranked by cosine as the loss ranks them.
+    """Rank the items of a few training batches by cosine, as the loss does, and return shares.
 
     `own_within[i]`: the row's own item is among the first `ranks[i]`.
-    `held_out[p]`: the item in place p + 1 is one of the user's validation items, among rows
+    `held_out[p]`: the item in place p + 1 is one of the user's held-out items, among rows
     where it is not one of their training items. `chance`: the same for a random place.
     """
     model.eval()
@@ -46,12 +46,12 @@ def measure_batches(
         picks.append(np.stack([top, rng.choice(batch.items.cpu().numpy(), top.shape)]))
         users.append(batch.users.cpu().numpy())
     rows, items = np.concatenate(users)[:, None], np.concatenate(picks, axis=1)
-    held_out = validation.contains(rows, items).sum(1)
+    found = held_out.contains(rows, items).sum(1)
     unseen = (~train.contains(rows, items)).sum(1).clip(min=1)
     ranks = np.unique(np.geomspace(1, size, _RANK_STEPS).round().astype(int))
     return {
         "ranks": ranks.tolist(),
         "own_within": (np.concatenate(own_ranks)[:, None] <= ranks).mean(0).tolist(),
-        "held_out": (held_out[0] / unseen[0]).tolist(),
-        "chance": float(held_out[1].sum() / unseen[1].sum()),
+        "held_out": (found[0] / unseen[0]).tolist(),
+        "chance": float(found[1].sum() / unseen[1].sum()),
     }

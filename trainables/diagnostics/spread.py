@@ -10,8 +10,9 @@ _ITEMS, _BINS = 2000, 72
 
 
 def measure_spread(vectors: Tensor) -> dict[str, Any]:
-    """`uniformity` is log mean exp(-2 |x - y|^2) (Wang and Isola, 2020): lower is more even.
+    """Measure how evenly a sample of the vectors, scaled to length 1, covers the sphere.
 
+    `uniformity` is log mean exp(-2 |x - y|^2) (Wang and Isola, 2020): lower is more even.
     `angles` counts the items by their angle, from -pi to pi, in the plane of the two leading
     singular directions. Nothing is centred, so vectors that all point one way make one peak.
     """

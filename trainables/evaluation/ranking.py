@@ -1,4 +1,4 @@
-"""Recall@K and NDCG@K, ranking every item for every user."""
+"""Ranks every item for every user, and finds where the held-out items stand."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,10 +9,9 @@ import torch
 from trainables.data import Ids, Interactions
 from trainables.encoders.base import Model
 from trainables.evaluation.top_lists import recommend
+from trainables.metrics import MAX_RANK, STORED, Ranks, cutoff
 
 REVISION = 1
-CUTOFFS = (5, 10, 20, 50)
-METRICS = tuple(f"{name}_at_{k}" for k in CUTOFFS for name in ("recall", "ndcg"))
 
 
 @dataclass(frozen=True)
@@ -31,24 +30,23 @@ class Lists:
         seen: Interactions,
         held_out: Interactions,
         device: torch.device,
-        k: int,
+        k: int = MAX_RANK,
     ) -> Self:
+        """Score the whole catalogue, leave out the `seen` pairs, and keep each user's top k."""
         users = np.flatnonzero(held_out.user_degrees)
         return cls(seen, held_out, users, recommend(model, seen, users, k, device))
 
-    def metrics(self, cutoffs: tuple[int, ...] = CUTOFFS) -> dict[str, float]:
-        relevant = self.held_out.user_degrees[self.users]
-        hits = self.held_out.contains(self.users[:, None], self.best)
-        discounts = 1 / np.log2(np.arange(2, self.best.shape[1] + 2))
-        metrics = {}
-        for k in cutoffs:
-            ideal = discounts.cumsum()[np.minimum(relevant, k) - 1]
-            metrics[f"recall_at_{k}"] = float((hits[:, :k].sum(1) / relevant).mean())
-            metrics[f"ndcg_at_{k}"] = float(((hits[:, :k] * discounts[:k]).sum(1) / ideal).mean())
-        return metrics
+    def ranks(self) -> Ranks:
+        """Return the place of each held-out item in its user's list."""
+        pairs_per_user = self.held_out.user_degrees
+        relevant = pairs_per_user[self.users]
+        ranks = np.zeros(len(self.held_out), np.uint8)
+        for rank, items in enumerate(self.best.T, start=1):
+            ranks[np.repeat(items, relevant) == self.held_out.items] = rank
+        return Ranks(ranks, pairs_per_user)
 
     def reach(self) -> dict[str, float]:
-        """The share of items in anyone's top 20, and Recall@20 of head and of tail items.
+        """Return the share of items in anyone's top 20, and Recall@20 of head and tail items.
 
         The head is the fifth of the items with the most training users, and any that tie with it.
         """
@@ -68,4 +66,7 @@ class Lists:
 def evaluate(
     model: Model, seen: Interactions, held_out: Interactions, device: torch.device
 ) -> dict[str, float]:
-    return Lists.of(model, seen, held_out, device, max(CUTOFFS)).metrics()
+    """Return the scores that are stored for each epoch, ranking no deeper than they need."""
+    metrics = STORED["ranking"]
+    lists = Lists.of(model, seen, held_out, device, max(map(cutoff, metrics)))
+    return lists.ranks().scores(metrics)

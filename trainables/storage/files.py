@@ -17,6 +17,7 @@ FORMAT = 1
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Open a file that replaces `path` once it is whole. A durable one survives a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -31,22 +32,30 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
 
 
 def write_json(path: Path, content: dict[str, Any], *, durable: bool = True) -> None:
+    """Write `content` as JSON, with the format's version."""
     with replacing(path, durable=durable) as file:
         file.write(json.dumps({"format": FORMAT} | content, indent=1).encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read what `write_json` wrote, refusing a damaged file or a newer format."""
+    return parse_json(path.read_bytes(), path)
+
+
+def parse_json(text: bytes, source: Path | str) -> dict[str, Any]:
+    """Do what `read_json` does, for text that came from `source`."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(text)
         version = int(content["format"])
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged; delete it, and it is made again") from error
+        raise InputError(f"{source} is damaged; delete it, and it is made again") from error
     if version > FORMAT:
         raise NewerFormat(
-            f"{path} is in format {version}, from a newer recstudy; upgrade to read it"
+            f"{source} is in format {version}, from a newer recstudy; upgrade to read it"
         )
     return content
 
 
 def content_key(content: Any) -> str:
+    """Return a short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]

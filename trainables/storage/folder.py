@@ -2,92 +2,150 @@
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
 from trainables.errors import InputError
-from trainables.storage.files import read_json, write_json
+from trainables.metrics import Ranks
+from trainables.storage import names
+from trainables.storage.files import read_json
+from trainables.storage.ranks import parse_ranks, write_ranks
+from trainables.storage.records import (
+    CellProgress,
+    CellResult,
+    ErrorRecord,
+    Part,
+    Record,
+    SelectionResult,
+)
+
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
 class Folder:
-    """`result.json` means finished. Until then it may hold a checkpoint, progress and an error."""
+    """The files of one cell or select stage.
+
+    `result.json` means that it has finished. Until then it may hold a checkpoint, progress and
+    an error.
+    """
 
     path: Path
 
     @classmethod
     def of_cell(cls, results: Path, key: str) -> "Folder":
-        return cls(results / "cells" / key)
+        """Return the folder of the cell with this key."""
+        return cls(results / names.CELLS / key)
 
     @classmethod
     def of_selection(cls, results: Path, key: str) -> "Folder":
-        return cls(results / "selections" / key)
+        """Return the folder of the select stage with this key."""
+        return cls(results / names.SELECTIONS / key)
 
     @property
     def checkpoint(self) -> Path:
-        return self.path / "checkpoint.pt"
+        return self.path / names.CHECKPOINT
 
     @property
     def weights(self) -> Path:
-        return self.path / "weights.pt"
+        return self.path / names.WEIGHTS
+
+    @property
+    def ranks_file(self) -> Path:
+        return self.path / names.RANKS
 
     @property
     def result_file(self) -> Path:
-        return self.path / "result.json"
+        return self.path / names.RESULT
 
     @property
     def error_file(self) -> Path:
-        return self.path / "error.json"
+        return self.path / names.ERROR
 
     @property
     def progress_file(self) -> Path:
-        return self.path / "progress.json"
+        return self.path / names.PROGRESS
+
+    @property
+    def finished_files(self) -> list[Path]:
+        """What finished work may hold, in the order to copy it: the last marks it as whole."""
+        return [self.weights, self.ranks_file, self.result_file]
 
     @property
     def finished(self) -> bool:
         return self.result_file.exists()
 
     def result(self) -> dict[str, Any]:
+        """Return `result.json` as plain values."""
         return read_json(self.result_file)
 
-    def progress(self) -> dict[str, Any] | None:
-        return _if_readable(self.progress_file)
+    def cell_result(self) -> CellResult:
+        """Return the result of a finished cell."""
+        return CellResult.read(self.result_file)
 
-    def error(self) -> dict[str, Any] | None:
-        return _if_readable(self.error_file)
+    def selection_result(self) -> SelectionResult:
+        """Return the result of a finished select stage."""
+        return SelectionResult.read(self.result_file)
+
+    def ranks(self) -> dict[Part, Ranks]:
+        """Return the stored ranks. Work from the first release has none."""
+        if not self.ranks_file.exists():
+            return {}
+        return parse_ranks(self.ranks_file.read_bytes(), self.ranks_file)
+
+    def cell_progress(self) -> CellProgress | None:
+        """Return how far an unfinished cell has come, if it has started."""
+        return _if_readable(CellProgress, self.progress_file)
+
+    def progress(self) -> dict[str, Any] | None:
+        found = self.cell_progress()
+        return found.as_json() if found else None
+
+    def error(self) -> ErrorRecord | None:
+        """Return why the work last failed, if it did."""
+        return _if_readable(ErrorRecord, self.error_file)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Wait for any other process that is training here."""
+        """Hold the folder, after waiting for any other process that is training here."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".lock"):
+        with FileLock(self.path / names.LOCK):
             for leftover in self.path.glob(".*.partial"):
                 leftover.unlink(missing_ok=True)
             yield
 
-    def record_progress(self, progress: dict[str, Any]) -> None:
-        write_json(self.progress_file, progress, durable=False)
+    def record_progress(self, progress: CellProgress) -> None:
+        """Store the epochs so far, for the live mirror."""
+        progress.write(self.progress_file, durable=False)
 
     def record_error(self, message: str, error: BaseException | None = None) -> None:
+        """Store why the work failed, with the traceback of `error`."""
         trace = "".join(traceback.format_exception(error)) if error else ""
-        write_json(self.error_file, {"message": message, "trace": trace, "time": time.time()})
+        ErrorRecord(message=message, trace=trace, time=time.time()).write(self.error_file)
 
-    def finish(self, result: dict[str, Any]) -> None:
-        write_json(self.result_file, result)
+    def record_ranks(self, parts: Mapping[Part, Ranks]) -> None:
+        """Store the ranks, if there are any."""
+        if parts:
+            write_ranks(self.ranks_file, parts)
+
+    def finish(self, result: CellResult | SelectionResult) -> None:
+        """Store the result, which marks the work as finished."""
+        result.write(self.result_file)
         self.clear()
 
     def clear(self) -> None:
+        """Remove the files that only unfinished work needs."""
         for file in (self.checkpoint, self.progress_file, self.error_file):
             file.unlink(missing_ok=True)
 
 
-def _if_readable(file: Path) -> dict[str, Any] | None:
-    """These files vanish when the work finishes, and a power cut may leave them empty."""
+def _if_readable(kind: type[R], file: Path) -> R | None:
+    # These files vanish when the work finishes, and a power cut may leave them empty.
     with suppress(FileNotFoundError, InputError):
-        return read_json(file)
+        return kind.read(file)
     return None

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from trainables.errors import InputError, first_fault
-from trainables.storage.files import read_json, write_json
+from trainables.storage.files import parse_json, write_json
 
 Scores = dict[str, Annotated[float, Field(ge=0, le=1)]]
+Part = Literal["validation", "test"]
 
 
 class Record(BaseModel):
@@ -19,12 +20,19 @@ class Record(BaseModel):
 
     @classmethod
     def read(cls, file: Path) -> Self:
+        """Read the record from a file, or raise `InputError` if the file is damaged."""
+        return cls.parse(file.read_bytes(), file)
+
+    @classmethod
+    def parse(cls, text: bytes, source: Path | str) -> Self:
+        """Do what `read` does, for text that came from `source`."""
         try:
-            return cls.model_validate(read_json(file))
+            return cls.model_validate(parse_json(text, source))
         except ValidationError as error:
-            raise InputError(f"{file} is damaged ({first_fault(error)})") from error
+            raise InputError(f"{source} is damaged ({first_fault(error)})") from error
 
     def write(self, file: Path, *, durable: bool = True) -> None:
+        """Replace `file` with this record."""
         write_json(file, self.as_json(), durable=durable)
 
     def as_json(self) -> dict[str, Any]:
@@ -32,6 +40,7 @@ class Record(BaseModel):
         return self.model_dump(mode="json", exclude_unset=True)
 
     def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
         return self.model_copy(update=changes)
 
 
@@ -39,8 +48,21 @@ class EvaluationProtocol(StrEnum):
     """What chooses a cell's epoch, and what is scored afterwards."""
 
     VALIDATION = "validation"
+    """Validation data chooses the epoch. The test data is scored once, afterwards."""
     VALIDATION_ONLY = "validation-only"
+    """Validation data chooses the epoch, and its score is the result."""
     PAPER = "paper"
+    """The test data chooses the epoch, as in the papers' code."""
+
+    @property
+    def chooses_on(self) -> Part:
+        """The part of the data that chooses the epoch."""
+        return "test" if self is EvaluationProtocol.PAPER else "validation"
+
+    @property
+    def scored_part(self) -> Part:
+        """The part of the data whose scores a table shows."""
+        return "validation" if self is EvaluationProtocol.VALIDATION_ONLY else "test"
 
     @property
     def suffix(self) -> str:
@@ -48,12 +70,31 @@ class EvaluationProtocol(StrEnum):
         return {"validation": "", "validation-only": "-validation", "paper": "-paper"}[self]
 
     @property
-    def scored_part(self) -> Literal["validation", "test"]:
-        """The part of the data whose scores a table shows."""
-        return "validation" if self is EvaluationProtocol.VALIDATION_ONLY else "test"
+    def mark(self) -> str:
+        """A few words for a run's name or a line of CSV. The usual protocol needs none."""
+        return {
+            "validation": "",
+            "validation-only": "validation score, no test",
+            "paper": "best test epoch",
+        }[self]
+
+    @property
+    def caption(self) -> str:
+        """What a table or a figure says of its scores."""
+        return {
+            "validation": "Test scores, with the epoch chosen on validation data.",
+            "validation-only": (
+                "Scores on validation data, at the best epoch. No test data was scored."
+            ),
+            "paper": (
+                "Paper protocol: the epoch was chosen on test data, so these scores are optimistic."
+            ),
+        }[self]
 
 
 class Epoch(Record):
+    """One epoch of a stage."""
+
     epoch: int
     steps: int
     """Counted from the start of the stage, like `seconds`."""
@@ -67,9 +108,37 @@ class Epoch(Record):
 
 
 class Hardware(Record):
+    """What a cell was trained on."""
+
     device: str
     cpu: str
     threads: int
+
+
+class ErrorRecord(Record):
+    """Why a cell or a select stage last failed: its `error.json`."""
+
+    message: str
+    trace: str
+    time: float
+
+
+class SelectionResult(Record):
+    """A finished select stage's `result.json`."""
+
+    history: list[Epoch]
+    """Empty for a model that has no epochs."""
+    best_epoch: int
+    metrics: Scores
+    """The validation scores of the best epoch."""
+    capped: bool
+    learned: dict[str, Any]
+    reach: Scores = {}
+    inspected: bool = True
+    """False after a search trial, until a cell adds the ranks and what its figures need."""
+    wall_seconds: float
+    peak_memory_mb: int
+    peak_device_memory_mb: int | None = None
 
 
 class CellProgress(Record):
@@ -84,11 +153,14 @@ class CellProgress(Record):
     settings: dict[str, Any]
     seed: int
     metrics: list[str]
+    """A fixed entry of the key. Ranks give other metrics too."""
     protocol: EvaluationProtocol
     data: str
     started: float
     history: list[Epoch]
+    """The select stage."""
     final_history: list[Epoch]
+    """The retraining or, under the paper's protocol, the only stage."""
 
 
 class CellResult(CellProgress):
@@ -98,11 +170,20 @@ class CellResult(CellProgress):
     test: Scores
     best_epoch: int
     capped: bool
+    """The cap on epochs ended training while the score was still rising."""
     learned: dict[str, Any]
+    """What the model says of itself, and what was measured of it for figures."""
     timings: dict[str, float]
     reach: Scores = {}
+    """Coverage, and the recall of head and of tail items."""
     peak_memory_mb: int
+    peak_device_memory_mb: int | None = None
+    """On a GPU."""
     finished: float
     git_commit: str | None
     versions: dict[str, str]
     hardware: Hardware
+
+    def scores(self, part: Part) -> Scores:
+        """Return the stored scores of one part of the data."""
+        return self.test if part == "test" else self.validation
