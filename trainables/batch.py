@@ -1,7 +1,8 @@
 """What passes between the sampler, a model and a loss."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol
 
 import torch
@@ -24,6 +25,14 @@ class BatchSpec:
     in_batch: bool = False
     """Whether the loss may compare pairs with one another, so that `train.block_size` matters."""
 
+    def block_size(self, wanted: int) -> int:
+        """Return the pairs in a block, or 0 for the whole batch.
+
+        Pairs that share sampled negatives stay together, so `wanted` is rounded up to whole groups.
+        """
+        group = max(1, self.negatives)
+        return math.ceil(wanted / group) * group if self.in_batch else 0
+
     @property
     def draws_negatives(self) -> bool:
         """Whether the sampler must find items that a user lacks."""
@@ -45,9 +54,27 @@ class Batch:
     """If the loss asks for labelled rows, the pairs are not all positive, and this says which."""
     more_items: Tensor | None = None
     """(M - 1, B): further positives of each pair's user, if the loss asks for M of them."""
+    block_size: int = 0
+    """Each run of this many pairs are one another's in-batch negatives. 0 means all B pairs."""
+
+    def blocks(self) -> list["Batch"]:
+        """Cut the batch into its blocks, each a batch of its own. The last may be shorter."""
+        if not self.block_size:
+            return [self]
+        size, group = self.block_size, max(1, self.negatives.shape[1])
+        return [
+            Batch(
+                self.users[first : first + size],
+                self.items[first : first + size],
+                self.negatives[first // group : (first + size) // group],
+                None if self.labels is None else self.labels[first : first + size],
+                None if self.more_items is None else self.more_items[:, first : first + size],
+            )
+            for first in range(0, len(self.users), size)
+        ]
 
     def rows(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The users, items and labels of every pair scored: each pair, then its negatives."""
+        """Return the users, items and labels to be scored: each pair, then its negatives."""
         if self.labels is not None:
             return self.users, self.items, self.labels
         items = torch.cat([self.items[:, None], self.per_pair(self.negatives)], dim=1)
@@ -59,15 +86,23 @@ class Batch:
         return shared.repeat_interleave(max(1, self.negatives.shape[1]), dim=0)[: len(self.users)]
 
     def look_up(self, embed: Callable[[Tensor, Tensor], "Vectors"]) -> "BatchVectors":
+        """Return the vectors of every id in the batch, from one call of `embed`."""
         more = self.items.new_empty(0, 0) if self.more_items is None else self.more_items
         parts = [self.items, self.negatives, more]
         users, items = embed(self.users, torch.cat([ids.flatten() for ids in parts]))
-        vectors = zip(parts, items.split([ids.numel() for ids in parts]), strict=True)
-        own, negatives, further = (rows.view(*ids.shape, users.shape[1]) for ids, rows in vectors)
-        return BatchVectors(users, own, negatives, further)
+        sizes = [ids.numel() for ids in parts]
+        if sum(sizes[1:]):
+            own, negatives, further = items.split(sizes)
+        else:  # the backward pass of a split would copy every row
+            own, negatives, further = items, items.detach()[:0], items.detach()[:0]
+        width = users.shape[1]
+        negatives = negatives.view(*self.negatives.shape, width)
+        return BatchVectors(users, own, negatives, further.view(*more.shape, width))
 
 
 class Vectors(NamedTuple):
+    """One row for each of some users, and one for each of some items."""
+
     users: Tensor
     items: Tensor
 
@@ -85,6 +120,8 @@ class Scored(Protocol):
 
 
 class PairScores(NamedTuple):
+    """The answer to a batch from a model that has scores and no vectors."""
+
     positive_scores: Tensor
     negative_scores: Tensor
     terms: Mapping[str, Tensor] = {}
@@ -103,12 +140,30 @@ class BatchVectors:
     terms: Mapping[str, Tensor] = field(default_factory=dict)
     """The model's extra loss terms, by name. Training adds them to the loss."""
 
+    def blocks(self, size: int) -> list["BatchVectors"]:
+        """Cut the vectors as `Batch.blocks` cuts the ids."""
+        users, items = self.users.split(size), self.items.split(size)
+        negatives = self.negatives.split(size // max(1, self.negatives.shape[1]))
+        more = self.more_items.split(size, 1) if len(self.more_items) else None
+        return [
+            replace(
+                self,
+                users=users[n],
+                items=items[n],
+                negatives=negatives[n],
+                more_items=more[n] if more else self.more_items,
+            )
+            for n in range(len(users))
+        ]
+
     @property
     def positive_scores(self) -> Tensor:
+        """(B,): the scores of the batch's own pairs."""
         return (self.users * self.items).sum(1)
 
     @property
     def negative_scores(self) -> Tensor:
+        """(B, N): each pair's scores for its group's negatives."""
         groups, size, _ = self.negatives.shape
         if size == 1:  # a batched product of single rows is slow
             return (self.users[:, None] * self.negatives).sum(2)

@@ -40,13 +40,23 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude=self.inert())
 
 
-class TrainSettings(Settings):
-    """The `train.*` settings: the batches, the optimiser, the regularisation and stopping."""
+class EpochSettings(Settings):
+    """The `train.*` settings of anything that has epochs, with or without a loss."""
 
     epochs: PositiveInt = 200
     """The cap on epochs, and the length of the learning-rate schedule."""
     patience: PositiveInt = 5
     """Stop after this many epochs without a better validation score."""
+    watched_users: NonNegativeInt = 0
+    """Compare epochs on this many users, or on all if 0. The chosen epoch is scored on all."""
+
+    def inert(self) -> set[str]:
+        return set() if self.watched_users else {"watched_users"}
+
+
+class TrainSettings(EpochSettings):
+    """The `train.*` settings of gradient steps: batches, the optimiser and regularisation."""
+
     patience_steps: NonNegativeInt = 300
     """But wait at least this many steps, so that short epochs do not stop a slow starter."""
     batch_size: PositiveInt = 2048
@@ -69,15 +79,12 @@ class TrainSettings(Settings):
     """An epoch draws equally many positives for each user, or visits each pair once."""
     negative_rows: Literal["fresh", "fixed"] = "fresh"
     """Negatives are drawn anew each epoch, or are labelled data's own label-0 training rows."""
-    watched_users: NonNegativeInt = 0
-    """Compare epochs on this many users, or on all if 0. The chosen epoch is scored on all."""
 
     def inert(self) -> set[str]:
         inert = {
             "block_size": not 0 < self.block_size < self.batch_size,
-            "watched_users": self.watched_users == 0,
             "penalty": self.l2 == 0,
             "negative_rows": self.negative_rows == "fresh",
             "accumulator": self.optimiser != "adagrad" or self.accumulator == 0,
         }
-        return {name for name, is_inert in inert.items() if is_inert}
+        return super().inert() | {name for name, is_inert in inert.items() if is_inert}

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
 
 
@@ -14,3 +15,20 @@ def _cast(source: Any, target: Any) -> Any:
 
 
 as_int, as_float = _cast(numba.float32, numba.int32), _cast(numba.int32, numba.float32)
+
+
+@numba.njit
+def _flip_negative(bits: Any) -> Any:
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@numba.njit
+def ordered(value: Any) -> Any:
+    """Return an integer that sorts as the float does. Maxima of integers vectorise."""
+    return _flip_negative(as_int(value))
+
+
+@numba.njit
+def unordered(key: Any) -> Any:
+    """Return the float that `ordered` turns into `key`."""
+    return as_float(_flip_negative(key))

@@ -1,8 +1,7 @@
-"""The in-batch contrastive loss, with its gradient, in blocks that stay in cache."""
+"""The in-batch contrastive loss and its gradient, in tiles that stay in the cache."""
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -12,179 +11,242 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from trainables import kernels
-from trainables.kernels.bits import as_float
-from trainables.kernels.threads import over_rows
-from trainables.kernels.topk import top_of_row
+from trainables.kernels.arithmetic import (
+    Coefficients,
+    coefficients_of,
+    exp2,
+    f32,
+    fit,
+    horner,
+    largest,
+    loss_kernel,
+    normalise,
+    normalise_backward,
+)
+from trainables.kernels.blocks import mean_over_blocks
+from trainables.kernels.fused import fused
+from trainables.kernels.threads import one_blas_thread, over_rows
 
-_BLOCK = 128
-f32 = np.float32
-Coefficients = tuple[np.float32, ...]
+_TILE = 128
+_LN2 = math.log(2)
+# Cosines lie in [-1, 1], where this fit is as exact as float32.
+_LOG_SOFTPLUS = fit(lambda c: np.log(np.logaddexp(0, c)), 7, -1, 1)
+_HIDDEN = f32(-2)
+"""Below every cosine, so that a search for the largest passes over it."""
 
 
 class Terms(NamedTuple):
+    """The constants of `losses.contrastive`."""
+
     tau: float
     gamma: float
     lambda_: float
     positives: int
 
 
-def contrastive_loss(users: Tensor, items: Tensor, terms: Terms) -> Tensor:
-    """The loss of `losses.contrastive`, for rows of unit length."""
-    if len(users) == 1:
-        return (users * items).sum() * 0  # a lone pair has no negative
-    terms = terms._replace(positives=min(terms.positives, len(users)))
+def contrastive_loss(users: Tensor, items: Tensor, terms: Terms, block_size: int = 0) -> Tensor:
+    """Return the loss of `losses.contrastive` over the cosines of two sets of rows, (B, d).
+
+    A row's negatives are the other items of its block, or of the whole batch if `block_size` is 0.
+    """
+    return _loss(users, items, terms, block_size, with_own=False)
+
+
+def info_nce(users: Tensor, items: Tensor, tau: float, block_size: int = 0) -> Tensor:
+    """Return the cross-entropy of a softmax over cosines, where row b's class is item b."""
+    return _loss(users, items, Terms(tau, 0.0, 0.0, 1), block_size, with_own=True)
+
+
+def _loss(users: Tensor, items: Tensor, terms: Terms, size: int, with_own: bool) -> Tensor:
+    """`with_own` counts a row's own item among its negatives."""
     if kernels.compiled(users):
-        return _Fused.apply(users, items, terms, False)
-    cosines = users @ items.T
-    log_f = cosines / terms.tau + terms.gamma * F.softplus(cosines).log()
-    own = torch.eye(len(users), dtype=torch.bool, device=users.device)
-    log_negatives = log_f.masked_fill(own, -math.inf).logsumexp(1)
-    loss = log_negatives - log_f.diagonal()
+        size = min(size or len(users), len(users))
+        return fused(functools.partial(_compiled, terms, size, with_own), users, items)
+    portable = functools.partial(_portable, terms, with_own)
+    return mean_over_blocks(portable, size, F.normalize(users), F.normalize(items))
+
+
+def _portable(terms: Terms, with_own: bool, users: Tensor, items: Tensor) -> Tensor:
+    size, cosines = users.shape[1], users @ items.mT
+    if size == 1:
+        return cosines.sum() * 0  # a lone pair has no negative
+    log_f = cosines / terms.tau
+    if terms.gamma:
+        log_f = log_f + terms.gamma * F.softplus(cosines).log()
+    own = torch.eye(size, dtype=torch.bool, device=users.device)
+    log_negatives = (log_f if with_own else log_f.masked_fill(own, -math.inf)).logsumexp(2)
+    loss = log_negatives - log_f.diagonal(dim1=1, dim2=2)
     if terms.lambda_:
-        log_top = log_f.topk(terms.positives).values.logsumexp(1)
+        log_top = log_f.topk(min(terms.positives, size)).values.logsumexp(2)
         loss = loss + terms.lambda_ * (log_negatives - log_top)
     return loss.mean()
 
 
-def info_nce(users: Tensor, items: Tensor, tau: float) -> Tensor:
-    """The same with no weight and no potential positives, and a row's own item in its sum."""
-    if kernels.compiled(users) and len(users) > 1:
-        return _Fused.apply(users, items, Terms(tau, 0.0, 0.0, 1), True)
-    return -(users @ items.T / tau).log_softmax(1).diagonal().mean()
+def _compiled(
+    terms: Terms, size: int, with_own: bool, users: np.ndarray, items: np.ndarray
+) -> tuple[float, list[np.ndarray]]:
+    by_users, by_items = np.empty_like(users), np.empty_like(items)
+    positives = terms.positives if terms.lambda_ else 0
+    formula = (*_curves(terms.tau, terms.gamma), float(terms.lambda_), positives, with_own)
 
+    def whole_blocks(share: slice) -> float:
+        rows = slice(share.start * size, share.stop * size)
+        arrays = users[rows], items[rows], by_users[rows], by_items[rows]
+        return _blocks(*arrays, size, 0, size, 1 / len(users), formula)
 
-class _Fused(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, users: Tensor, items: Tensor, terms: Terms, with_own: bool) -> Tensor:
-        users, items, size = users.detach(), items.detach(), len(users)
-        by_users, curves = torch.empty_like(users), _curves(terms.tau, terms.gamma)
+    def part_of_one_block(share: slice) -> tuple[float, np.ndarray]:
+        arrays = users, items, by_users, np.empty_like(items)
+        return _blocks(*arrays, size, share.start, share.stop, 1 / size, formula), arrays[3]
 
-        def work(share: slice) -> tuple[float, Tensor]:
-            buffer, by_items = users.new_empty(_BLOCK, size), items.new_zeros(items.T.shape)
-            total = 0.0
-            for first in range(share.start, share.stop, _BLOCK):
-                part = slice(first, min(first + _BLOCK, share.stop))
-                rows = users[part]
-                block, scales = (
-                    torch.mm(rows, items.T, out=buffer[: len(rows)]),
-                    rows.new_empty(len(rows), 1),
-                )
-                total += _into_gradient(
-                    block.numpy(), scales.numpy(), first, *curves, *terms[2:], with_own
-                )
-                torch.mm(block, items, out=by_users[part]).mul_(scales)
-                by_items.addmm_((rows * scales).T, block)
-            return total, by_items
-
-        totals, by_items = zip(*over_rows(work, size, _BLOCK), strict=True)
-        ctx.save_for_backward(by_users, sum(by_items[1:], by_items[0]).T)
-        return users.new_tensor(sum(totals) / size)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        by_users, by_items = ctx.saved_tensors
-        scale = gradient / len(by_users)
-        return by_users * scale, by_items * scale, None, None
-
-
-def _fit(function: Callable, degree: int, reach: float = 1) -> np.polynomial.Polynomial:
-    fit = np.polynomial.Chebyshev.interpolate(function, degree, domain=[-reach, reach])
-    return fit.convert(kind=np.polynomial.Polynomial)
-
-
-def _horner_coefficients(polynomial: np.polynomial.Polynomial, degree: int) -> Coefficients:
-    return tuple(np.pad(polynomial.coef, (0, degree - polynomial.degree()))[::-1].astype(f32))
-
-
-# Cosines lie in [-1, 1], where these fits are as exact as float32.
-_LOG_SOFTPLUS = _fit(lambda c: np.log(np.logaddexp(0, c)), 7)
-_EXP2 = _horner_coefficients(_fit(np.exp2, 6, reach=0.5), 6)
-_LN2 = math.log(2)
+    with one_blas_thread():
+        if size < len(users):
+            total = sum(over_rows(whole_blocks, math.ceil(len(users) / size), 1))
+        else:
+            totals, shares = zip(*over_rows(part_of_one_block, size, _TILE), strict=True)
+            total, by_items = sum(totals), sum(shares[1:], shares[0])
+    return total / len(users), [by_users, by_items]
 
 
 @functools.cache
 def _curves(tau: float, gamma: float) -> tuple[Coefficients, Coefficients]:
-    """log2 f, and the slope of log f, as polynomials of the cosine."""
+    """Return log2 f, and the slope of log f, as polynomials of the cosine."""
     log_f = np.polynomial.Polynomial([0, 1 / tau]) + gamma * _LOG_SOFTPLUS
-    return _horner_coefficients(log_f / _LN2, 7), _horner_coefficients(log_f.deriv(), 6)
+    degree = 7 if gamma else 1
+    return coefficients_of(log_f / _LN2, degree), coefficients_of(log_f.deriv(), degree - 1)
 
 
-@numba.njit(fastmath={"contract"})
-def _horner(coefficients: Any, x: Any) -> Any:
-    value = coefficients[0]
-    for k in range(1, len(coefficients)):
-        value = value * x + coefficients[k]
-    return value
-
-
-@numba.njit(fastmath={"contract"})
-def _exp2(x: Any) -> Any:
-    """For x <= 0, in arithmetic that vectorises; libm's does not."""
-    power = max(x, f32(-100))
-    whole = np.floor(power + f32(0.5))
-    return _horner(_EXP2, power - whole) * as_float(np.int32((np.int32(whole) + 127) << 23))
-
-
-# As a function of its own it would exist in two builds that sum in different orders: one for the
-# process that compiles it, and one for those that load it from the cache.
-@numba.njit(inline="always")
-def _sum_of_f(
-    cosines: np.ndarray, largest: Any, log_f: Any, slope: Any, scratch: np.ndarray
-) -> Any:
-    """Sum f(c) / f(largest), and overwrite each c with the derivative of its term.
-
-    One loop would be a chain of dependent steps too long for the processor to overlap.
-    """
-    total, shift = f32(0), _horner(log_f, largest)
-    for j in range(len(cosines)):
-        scratch[j] = _horner(log_f, cosines[j]) - shift
-        cosines[j] = _horner(slope, cosines[j])
-    for j in range(len(cosines)):
-        term = _exp2(scratch[j])
-        cosines[j] *= term
-        total += term
+@loss_kernel
+def _blocks(
+    users: np.ndarray,
+    items: np.ndarray,
+    by_users: np.ndarray,
+    by_items: np.ndarray,
+    size: int,
+    first_row: int,
+    last_row: int,
+    weight: float,
+    formula: Any,
+) -> float:
+    """Sum the losses of these rows of each block, and write their gradients times `weight`."""
+    width, total = users.shape[1], 0.0
+    unit_users, user_factors = np.empty((_TILE, width), f32), np.empty(_TILE, f32)
+    unit_items, item_factors = np.empty((size, width), f32), np.empty(size, f32)
+    cosines, scales = np.empty(_TILE * size, f32), np.empty(_TILE, f32)
+    tile_by_items = np.empty((size, width), f32)
+    for start in range(0, len(users), size):
+        count = min(size, len(users) - start)
+        columns, by_columns = unit_items[:count], by_items[start : start + count]
+        finite = normalise(items[start : start + count], columns, item_factors)
+        by_columns[:] = 0
+        for first in range(first_row, min(last_row, count), _TILE):
+            height = min(_TILE, min(last_row, count) - first)
+            rows, by_rows = unit_users[:height], by_users[start + first : start + first + height]
+            finite &= normalise(users[start + first : start + first + height], rows, user_factors)
+            if not finite:
+                by_users[:], by_items[:] = np.nan, np.nan
+                return np.nan
+            tile = cosines[: height * count].reshape(height, count)
+            np.dot(rows, columns.T, tile)
+            total += _into_gradient(tile, scales, first, formula)
+            # The tile's rows are scaled through the narrow matrices, which costs less.
+            for b in range(height):
+                scales[b] *= weight
+                user_factors[b] *= scales[b]
+            np.dot(tile, columns, by_rows)
+            normalise_backward(by_rows, rows, user_factors)
+            for b in range(height):
+                row, scale = rows[b], scales[b]
+                for k in range(width):
+                    row[k] *= scale
+            np.dot(tile.T, rows, tile_by_items[:count])
+            sums, added = by_columns.reshape(-1), tile_by_items.reshape(-1)
+            for k in range(len(sums)):
+                sums[k] += added[k]
+        normalise_backward(by_columns, columns, item_factors)
     return total
 
 
-# Sums may be reordered, but NaN must survive, so that a diverged model fails.
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
-def _into_gradient(
-    block: np.ndarray,
-    scales: np.ndarray,
-    first: int,
-    log_f: Any,
-    slope: Any,
-    lambda_: float,
-    positives: int,
-    with_own: bool,
-) -> float:
+@numba.njit(inline="always")
+def _into_gradient(tile: np.ndarray, scales: np.ndarray, first: int, formula: Any) -> float:
     """Sum the rows' losses, and overwrite their cosines with its gradient over `scales`."""
-    priority, scratch = np.arange(block.shape[1]), np.empty(block.shape[1], f32)
-    best = np.empty(max(positives, 2), np.int64)
-    top = np.empty(positives, f32)
+    log_f, slope, lambda_, wanted, with_own = formula
+    if tile.shape[1] == 1:  # a lone pair has no negative
+        scales[:] = 0
+        return 0.0
+    positives = min(wanted, tile.shape[1])
+    scratch = np.empty(tile.shape[1], f32)
+    best, top = np.empty(positives, np.int32), np.empty(positives, f32)
     total = 0.0
-    for b in range(len(block)):
-        row, own = block[b], first + b
-        top_of_row(row, priority, best)
-        if best[0] < 0:
-            return np.nan
-        for k in range(positives):
-            top[k] = row[best[k]]
-        positive, largest = row[own], top[0]
+    for b in range(len(tile)):
+        row, own = tile[b], first + b
+        positive = row[own]
+        hardest = _find_top(row, own, best, top)
         # f rises with c. Dividing each sum by its own largest term keeps small tau finite.
-        hardest = row[best[1] if best[0] == own else best[0]]
-        negatives = _sum_of_f(row[:own], hardest, log_f, slope, scratch)
-        negatives += _sum_of_f(row[own + 1 :], hardest, log_f, slope, scratch)
-        tops = _sum_of_f(top, largest, log_f, slope, scratch)
-        log_negatives = math.log(negatives) + _LN2 * _horner(log_f, np.float64(hardest))
-        log_tops = math.log(tops) + _LN2 * _horner(log_f, np.float64(largest))
-        loss, share = log_negatives - _LN2 * _horner(log_f, np.float64(positive)), 1.0
+        negatives = _sum_of_f(row, own, hardest, log_f, slope, scratch)
+        log_negatives = math.log(negatives) + _LN2 * horner(log_f, np.float64(hardest))
+        loss, share = log_negatives - _LN2 * horner(log_f, np.float64(positive)), 1.0
         if with_own:
             loss, share = np.logaddexp(0.0, loss), 1 / (1 + np.exp(-loss))
-        total += loss + lambda_ * (log_negatives - log_tops)
-        scales[b, 0] = (share + lambda_) / negatives
-        row[own] = -_horner(slope, positive) * negatives / (1 + lambda_)
-        for k in range(positives):
-            row[best[k]] -= top[k] / tops * negatives * lambda_ / (1 + lambda_)
+        scales[b] = (share + lambda_) / negatives
+        row[own] = -horner(slope, positive) * negatives / (1 + lambda_)
+        if positives:
+            peak = top[0]
+            tops = _sum_of_f(top, -1, peak, log_f, slope, scratch)
+            log_tops = math.log(tops) + _LN2 * horner(log_f, np.float64(peak))
+            loss += lambda_ * (log_negatives - log_tops)
+            for k in range(positives):
+                row[best[k]] -= top[k] / tops * negatives * lambda_ / (1 + lambda_)
+        total += loss
+    return total
+
+
+@numba.njit(inline="always")
+def _find_top(row: np.ndarray, own: int, best: np.ndarray, top: np.ndarray) -> Any:
+    """Fill `top` with the row's largest cosines, in order, and `best` with their columns.
+
+    Return the largest cosine outside column `own`.
+    """
+    positive, row[own] = row[own], _HIDDEN
+    hardest = peak = largest(row)
+    own_is_left = True
+    for k in range(len(top)):
+        if k and best[k - 1] != own:
+            peak = largest(row)
+        if own_is_left and positive >= peak:
+            best[k], top[k], own_is_left = own, positive, False
+        else:
+            best[k], top[k] = _column_of(row, peak), peak
+            row[best[k]] = _HIDDEN
+    for k in range(len(top)):
+        row[best[k]] = top[k]
+    row[own] = positive
+    return hardest
+
+
+@numba.njit
+def _column_of(row: np.ndarray, value: Any) -> Any:
+    column = np.int32(0)
+    for j in range(len(row)):
+        column = max(column, np.int32(j) if row[j] == value else np.int32(0))
+    return column
+
+
+@numba.njit(inline="always")
+def _sum_of_f(
+    cosines: np.ndarray, left_out: int, peak: Any, log_f: Any, slope: Any, scratch: np.ndarray
+) -> Any:
+    """Sum f(c) / f(peak) over all columns but one, and overwrite each c with its derivative.
+
+    One loop would be a chain of dependent steps too long for the processor to overlap.
+    """
+    total, shift = f32(0), horner(log_f, peak)
+    for j in range(len(cosines)):
+        scratch[j] = horner(log_f, cosines[j]) - shift
+        cosines[j] = horner(slope, cosines[j])
+    if left_out >= 0:
+        scratch[left_out] = -np.inf
+    for j in range(len(cosines)):
+        term = exp2(scratch[j])
+        cosines[j] *= term
+        total += term
     return total

@@ -3,16 +3,22 @@
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import TypeVar
 
+import scipy.linalg  # noqa: F401 (loads the BLAS that Numba calls, so that it can be limited)
 import torch
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
 
 def over_rows(work: Callable[[slice], T], rows: int, least: int) -> list[T]:
-    """Each thread gets at least `least` rows. `work` must release the interpreter's lock."""
+    """Call `work` on a share of the rows in each thread, and return its answers in order.
+
+    Each thread gets at least `least` rows. `work` must release the interpreter's lock.
+    """
     threads = torch.get_num_threads()
     shares = min(threads, rows // least)
     if shares < 2:
@@ -21,6 +27,19 @@ def over_rows(work: Callable[[slice], T], rows: int, least: int) -> list[T]:
     found = list(_pool(threads).map(work, (slice(*pair) for pair in ends)))
     torch.set_num_threads(threads)  # a new thread of the pool has lowered torch's default
     return found
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Keep OpenBLAS from starting threads of its own inside those of `over_rows`.
+
+    The kernels multiply with OpenBLAS, because torch's MKL leaves AVX-512 unused on AMD processors.
+    """
+    return _blas().limit(limits=1)
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @functools.cache

@@ -1,22 +1,24 @@
 """The base class of every loss."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
-from trainables.batch import Batch, BatchKind, BatchSpec
+from trainables.batch import Batch, BatchKind, BatchSpec, BatchVectors
 from trainables.data import TrainingData
 from trainables.needs import Needs, Sizes
 from trainables.settings import Settings, TrainSettings
 
 _WIDTH = 64
-_SECONDS_A_SCORE = 1e-8
+_SECONDS_A_SCORE = 6e-9
 """One dot product of that width, its share of the loss, and both gradients."""
-_SECONDS_A_ROW = 1e-6
+_SECONDS_A_ROW = 4e-7
 """Drawing one vector, gathering it and scattering its gradient."""
+_BYTES_A_NUMBER = 16
+"""Autograd holds about four float32 copies of each score and each vector."""
 
 
 class Loss(nn.Module, ABC):
@@ -54,6 +56,27 @@ class Loss(nn.Module, ABC):
     def forward(self, output: Any, batch: Batch) -> Tensor:
         """Return the loss of one batch, or of one block of it, as a single number."""
 
+    def over_blocks(self, output: BatchVectors, batch: Batch) -> Tensor:
+        """Return the mean of `forward` over the batch's blocks, each weighted by its length.
+
+        Override it to compute all blocks at once, from `batch.block_size`.
+        """
+        blocks = zip(output.blocks(batch.block_size), batch.blocks(), strict=True)
+        terms = [self(vectors, block) * len(block.users) for vectors, block in blocks]
+        return torch.stack(terms).sum() / len(batch.users)
+
+    def of_batch(self, output: Any, batch: Batch) -> Tensor:
+        """Return the loss of a whole batch, with or without blocks."""
+        if not 0 < batch.block_size < len(batch.users):
+            return self(output, batch)
+        # A subclass that changes `forward` alone must not get the fused formula of its base.
+        for cls in type(self).__mro__:
+            if "over_blocks" in vars(cls):
+                break
+            if "forward" in vars(cls):
+                return Loss.over_blocks(self, output, batch)
+        return self.over_blocks(output, batch)
+
     @property
     def spec(self) -> BatchSpec:
         """The batch that this loss needs."""
@@ -79,17 +102,21 @@ class Loss(nn.Module, ABC):
 
     @classmethod
     def needs(cls, config: Any, train: TrainSettings, sizes: Sizes) -> Needs:
-        """Estimate the loss's own time for one epoch, and its memory, at a width of 64."""
+        """Estimate the loss's own time for each row of a batch, and its memory, at width 64."""
         spec = cls.batch_spec(config)
         if spec.kind == "users":
-            steps = math.ceil(sizes.users / train.batch_size)
-            rows = sizes.pairs + steps * sizes.items
-            return Needs(rows * _SECONDS_A_ROW, 4 * 4 * _WIDTH * rows / steps)
-        pairs = sizes.pairs * (2 if spec.kind == "labelled" else 1)
-        batch = min(train.batch_size, pairs)
+            rows_a_user = sizes.pairs / sizes.users
+            rows = sizes.items + min(train.batch_size, sizes.users) * rows_a_user
+            return Needs(
+                step_seconds=sizes.items * _SECONDS_A_ROW,
+                pair_seconds=rows_a_user * _SECONDS_A_ROW,
+                memory=_BYTES_A_NUMBER * rows * _WIDTH,
+            )
+        batch = min(train.batch_size, sizes.pairs)
         block = min(train.block_size or batch, batch) if spec.in_batch else 0
         scores = spec.items_per_user * (1 + block) + spec.negatives
         rows = 1 + spec.items_per_user + (spec.negatives > 0)
-        seconds = pairs * (scores * _SECONDS_A_SCORE + rows * _SECONDS_A_ROW)
-        # Autograd holds about four float32 copies of each score and each vector.
-        return Needs(seconds, 4 * 4 * batch * (scores + rows * _WIDTH))
+        return Needs(
+            pair_seconds=scores * _SECONDS_A_SCORE + rows * _SECONDS_A_ROW,
+            memory=_BYTES_A_NUMBER * batch * (scores + rows * _WIDTH),
+        )

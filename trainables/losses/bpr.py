@@ -1,8 +1,12 @@
+"""The pairwise ranking loss."""
+
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from trainables.batch import Batch, Scored
+from trainables import kernels
+from trainables.batch import Batch, BatchVectors, Scored
+from trainables.kernels import shared_negatives
 from trainables.losses.base import Loss
 
 
@@ -22,4 +26,6 @@ class BPR(Loss):
         return self.config.negatives
 
     def forward(self, output: Scored, batch: Batch) -> Tensor:
+        if type(output) is BatchVectors and self.negatives > 1 and kernels.compiled(output.users):
+            return shared_negatives.bpr(output.users, output.items, output.negatives)
         return F.softplus(output.negative_scores - output.positive_scores[:, None]).mean()

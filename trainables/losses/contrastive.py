@@ -6,7 +6,6 @@ top[b] = sum of the `positives` largest f[b, :]
 loss   = mean over b of -log(f[b, b] / neg[b]) - lambda * log(top[b] / neg[b])
 """
 
-import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
@@ -42,4 +41,6 @@ class Contrastive(Loss):
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
         config = self.config
         terms = Terms(config.tau, config.gamma, config.lambda_, config.positives)
-        return contrastive_loss(F.normalize(output.users), F.normalize(output.items), terms)
+        return contrastive_loss(output.users, output.items, terms, batch.block_size)
+
+    over_blocks = forward

@@ -1,3 +1,5 @@
+"""The pointwise loss of click prediction."""
+
 import torch.nn.functional as F
 from torch import Tensor
 

@@ -1,3 +1,5 @@
+"""The four losses of neural collaborative filtering with shared in-batch negatives."""
+
 from typing import Any, Literal
 
 import torch.nn.functional as F
@@ -5,6 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from trainables.batch import Batch, BatchVectors
+from trainables.kernels.blocks import mean_over_blocks
 from trainables.losses.base import Loss
 
 _CONSTANTS = {
@@ -40,20 +43,28 @@ class NNCF(Loss):
     ranges = {"variant": {"choices": ["skip-gram", "squared", "logistic", "hinge"]}}
 
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
-        config, users, items, size = self.config, output.users, output.items, len(batch.users)
-        if config.variant in _PAIRWISE:
-            users, items = F.normalize(users), F.normalize(items)
-        own = (users * items).sum(1)
+        loss = self._pairwise if self.config.variant in _PAIRWISE else self._pointwise
+        return mean_over_blocks(loss, batch.block_size, output.users, output.items)
+
+    over_blocks = forward
+
+    def _pairwise(self, users: Tensor, items: Tensor) -> Tensor:
+        config, size = self.config, users.shape[1]
+        users, items = F.normalize(users, dim=2), F.normalize(items, dim=2)
+        own = (users * items).sum(2, keepdim=True)
         if config.variant == "logistic":
-            return F.softplus(config.scale * (users @ items.T - own[:, None])).mean()
-        if config.variant == "hinge":
-            shortfalls = (users @ items.T + (config.margin - own[:, None])).relu()
-            return shortfalls.mean() - config.margin / size
+            return F.softplus(config.scale * (users @ items.mT - own)).mean()
+        shortfalls = (users @ items.mT + (config.margin - own)).relu()
+        return shortfalls.mean() - config.margin / size
+
+    def _pointwise(self, users: Tensor, items: Tensor) -> Tensor:
+        config, size = self.config, users.shape[1]
+        own = (users * items).sum(2)
         if config.variant == "squared":
             positive, weight = (own - 1).square().sum(), config.squared_weight
             # The sum of all squared scores, without the matrix that holds them.
-            negative = ((users.T @ users) * (items.T @ items)).sum() - own.square().sum()
+            negative = ((users.mT @ users) * (items.mT @ items)).sum() - own.square().sum()
         else:
             positive, weight = F.softplus(-own).sum(), config.skip_gram_weight
-            negative = F.softplus(users @ items.T).sum() - F.softplus(own).sum()
-        return (positive + weight * negative / max(1, size - 1)) / size
+            negative = F.softplus(users @ items.mT).sum() - F.softplus(own).sum()
+        return (positive + weight * negative / max(1, size - 1)) / own.numel()

@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from trainables import kernels
 from trainables.batch import Batch, BatchVectors
+from trainables.kernels import shared_negatives
 from trainables.kernels.contrastive import info_nce
 from trainables.losses.base import Loss
 
@@ -35,11 +37,13 @@ class MSCL(Loss):
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
         tau, alpha, users = self.config.tau, self.config.alpha, F.normalize(output.users)
         terms = [
-            (1 - alpha) * info_nce(users, items, tau)
+            (1 - alpha) * info_nce(users, items, tau, batch.block_size)
             + (1 - 2 * alpha) * (users * items).sum(1).mean() / tau
             for items in map(F.normalize, [output.items, *output.more_items])
         ]
         return torch.stack(terms).sum()
+
+    over_blocks = forward
 
 
 class SampledSoftmax(Loss):
@@ -66,8 +70,12 @@ class SampledSoftmax(Loss):
         return self.config.samples
 
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
+        tau = self.config.tau
+        if kernels.compiled(output.users):
+            vectors = output.users, output.items, output.negatives
+            return shared_negatives.sampled_softmax(*vectors, tau)
         unit = BatchVectors(
-            F.normalize(output.users) / self.config.tau,
+            F.normalize(output.users) / tau,
             F.normalize(output.items),
             F.normalize(output.negatives, dim=2),
             output.more_items,

@@ -1,3 +1,5 @@
+"""A loss over the whole user-item matrix."""
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -42,7 +44,7 @@ class WeightedSquaredError(Loss):
         return ((1 - weight) * scores.square() - 2 * scores).sum() + weight * everything
 
     def _own_scores(self, users: Tensor, items: Tensor, starts: Tensor, ends: Tensor) -> Tensor:
-        """Off the host they are padded with zeros, which add nothing, to keep one shape."""
+        """Score each user's own items. A GPU pads them with zeros, to keep one shape."""
         entries = starts[:, None] + torch.arange(self.longest, device=starts.device)
         own = entries < ends[:, None]
         if not kernels.on_host(users.device):

@@ -119,6 +119,7 @@ class Sampler:
         negatives: int = 0,
         labelled: bool = False,
         items_per_user: int = 1,
+        block_size: int = 0,
     ) -> None:
         spec = BatchSpec("labelled" if labelled else "pairs", negatives, items_per_user)
         sampled, fixed = _is_sampled(spec, data), _fixed_rows(spec, settings, data)
@@ -127,6 +128,7 @@ class Sampler:
         self.fixed = None if fixed is None else _Pairs.of(fixed)
         self.n_items, self.settings = pairs.n_items, settings
         self.negatives, self.labelled, self.items_per_user = negatives, labelled, items_per_user
+        self.block_size = block_size if block_size < settings.batch_size else 0
         self.users = torch.from_numpy(np.flatnonzero(sampled))
         self.rows_per_user = len(pairs) // len(self.users)
         self.steps = steps_an_epoch(spec, settings, data)
@@ -155,6 +157,7 @@ class Sampler:
                 step_negatives[: math.ceil(len(users[rows]) / shared)],
                 None if labels is None else labels[rows],
                 None if more is None else more[rows].T,
+                self.block_size,
             )
 
     def _positives(self, draws: _Draws) -> tuple[Tensor, Tensor]:
@@ -210,4 +213,5 @@ def sampler_for(
     """Return the sampler that draws the batches of `spec`."""
     if spec.kind == "users":
         return UserSampler(data, settings)
-    return Sampler(data, settings, spec.negatives, spec.kind == "labelled", spec.items_per_user)
+    labelled, block_size = spec.kind == "labelled", spec.block_size(settings.block_size)
+    return Sampler(data, settings, spec.negatives, labelled, spec.items_per_user, block_size)

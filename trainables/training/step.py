@@ -71,7 +71,7 @@ class GradientLearner:
         extra = dict(getattr(output, "terms", {}))
         if isinstance(own := self.model.own_loss(batch), Tensor):
             extra["own_loss"] = own
-        total = sum(extra.values(), self.loss(output, batch))
+        total = sum(extra.values(), self.loss.of_batch(output, batch))
         if self.settings.penalty != "decay" and self.settings.l2:
             if self.settings.penalty == "batch":
                 # A sparse gradient joins the model's own without a second table of zeros.
