@@ -10,16 +10,15 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from study.commands import study as runner
+from study.commands.recommend import Wish, recommendations
 from study.datasets import load_dataset, name_of, own_name
 from study.datasets.dataset import Dataset
 from study.datasets.logs.build import read_log
 from study.datasets.logs.description import Description, describe
 from study.datasets.tables.read import read_users
 from study.execution.inline import inline_device
-from study.planning.options import Options, Resources, parse_protocol
+from study.planning.options import Options, Resources, parse_protocol, parse_recipe
 from study.planning.requests import requests_for, requests_for_methods
-from study.recommend import outputs as tables
-from study.results.best import choose
 from study.results.folder import Results
 from trainables.cell import run_cell
 from trainables.errors import InputError, first_fault, match_name
@@ -56,11 +55,17 @@ def _loaded(data: Data) -> Dataset:
 
 
 def _options(
-    dataset: Dataset, settings: Mapping[str, Any] | None, validation_only: bool, **more: Any
+    dataset: Dataset,
+    settings: Mapping[str, Any] | None,
+    validation_only: bool,
+    recipe: str | None,
+    **more: Any,
 ) -> Options:
     values = {key.lower(): value for key, value in (settings or {}).items()}
     protocol = parse_protocol("validation", validation_only)
-    return Options([dataset.name], settings=values, protocol=protocol, **more)
+    return Options(
+        [dataset.name], settings=values, protocol=protocol, recipe=parse_recipe(recipe), **more
+    )
 
 
 def train(
@@ -69,15 +74,17 @@ def train(
     settings: Mapping[str, Any] | None = None,
     *,
     validation_only: bool = False,
+    recipe: str | None = None,
     results: str | Path = "results",
 ) -> dict[str, Any]:
     """A study's first cell of one method, in this process. Returns its `result.json`."""
     dataset, folder = _loaded(data), Results.at(results)
-    requests = requests_for_methods([method], _options(dataset, settings, validation_only, seeds=1))
+    options = _options(dataset, settings, validation_only, recipe, seeds=1)
+    requests = requests_for_methods([method], options)
     (plan,) = runner.plan_all(requests, folder, [dataset])
     (repeat,) = plan.wanted()
     assert repeat.cell
-    return run_cell(repeat.cell, repeat.split, folder.root, inline_device(Resources()))
+    return run_cell(repeat.cell, repeat.load_split(), folder.root, inline_device(Resources()))
 
 
 def run(
@@ -88,12 +95,16 @@ def run(
     seeds: int = 3,
     tune: int = 0,
     validation_only: bool = False,
+    recipe: str | None = None,
+    name: str | None = None,
     inline: bool = False,
     results: str | Path = "results",
 ) -> pd.DataFrame:
     """A study's name, its TOML file, or a list of methods. Returns `scores` of what it ran."""
     dataset, folder = _loaded(data), Results.at(results)
-    options = _options(dataset, settings, validation_only, seeds=seeds, trials=tune)
+    options = _options(
+        dataset, settings, validation_only, recipe, seeds=seeds, trials=tune, name=name
+    )
     if isinstance(study, str | Path):
         requests = requests_for(str(study), [], [], options)
     else:
@@ -104,7 +115,9 @@ def run(
             f"{failed} cells failed, as the table's notes say; `scores` has the others"
         )
     found = scores(*(request.folder_name for request in requests), results=results)
-    return found[found.dataset == dataset.name].reset_index(drop=True)
+    ran = {row.row.label for plan in plans for row in plan.rows}
+    is_ours = (found.dataset == plans[0].dataset.name) & found.method.isin(ran)
+    return found[is_ours].reset_index(drop=True)
 
 
 def scores(*studies: str, results: str | Path = "results") -> pd.DataFrame:
@@ -136,23 +149,18 @@ def recommend(
     top: int = 20,
     results: str | Path = "results",
 ) -> pd.DataFrame:
-    """Columns user, rank, item and source, from the best method that a study has finished."""
-    dataset, folder = _loaded(data), Results.existing(results)
+    """Return user, rank, item and source, from the best method that a study has finished."""
     wanted = None
     if users is not None:
-        wanted = read_users(
-            pd.DataFrame({"user": [users] if isinstance(users, str) else list(users)})
-        )
-    tables.check_size(dataset, wanted, top)
-    model = tables.refit(choose(folder, dataset, method), dataset, folder.root)
-    return _frame(tables.lists(model, dataset, wanted, top))
+        listed = [users] if isinstance(users, str) else list(users)
+        wanted = read_users(pd.DataFrame({"user": listed}))
+    wish = Wish(method, wanted, top)
+    return _frame(recommendations(Results.existing(results), _loaded(data), wish, Resources()))
 
 
 def embeddings(
     data: Data, method: str | None = None, *, results: str | Path = "results"
 ) -> pd.DataFrame:
-    """Columns kind, id, v0, v1 and so on."""
-    dataset, folder = _loaded(data), Results.existing(results)
-    choice = choose(folder, dataset, method)
-    tables.check_has_vectors(choice)
-    return _frame(tables.embeddings(tables.refit(choice, dataset, folder.root), dataset))
+    """Return the columns kind, id, v0, v1 and so on."""
+    wish = Wish(method, embeddings=True)
+    return _frame(recommendations(Results.existing(results), _loaded(data), wish, Resources()))

@@ -58,6 +58,17 @@ def run(
     space: Annotated[
         str | None, Option(metavar="NAME", help="What to search: default, paper or a .toml file.")
     ] = None,
+    recipe: Annotated[
+        str | None,
+        Option(
+            metavar="paper|fast",
+            help="Train as the papers did, or by the quickest route to the same objective.",
+            show_default="paper for a paper's untuned study, else fast",
+        ),
+    ] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The study folder of a grid or search.")
+    ] = None,
     task: Annotated[
         str | None, Option(metavar="ranking|labelled", help="Rank items, or predict rows' labels.")
     ] = None,
@@ -91,6 +102,7 @@ def run(
         Options,
         Resources,
         parse_protocol,
+        parse_recipe,
         parse_settings,
         parse_sweep,
         parse_task,
@@ -111,6 +123,8 @@ def run(
         trials=trials or 0,
         space=space,
         against=against,
+        recipe=parse_recipe(recipe),
+        name=name,
     )
     resources = Resources(address, cpus_per_trial, gpus_per_trial, parallel, inline)
     folder = Results.at(results)
@@ -172,10 +186,10 @@ def import_(
     tracking_uri: TrackingOption = None,
 ) -> None:
     """Check another folder's finished cells, and add them to this one."""
-    from study.commands.study import merge
+    from study.commands.importing import import_folder
     from study.results.folder import Results
 
-    if merge(Results.existing(source), Results.at(results), tracking_uri):
+    if import_folder(Results.existing(source), Results.at(results), tracking_uri):
         raise typer.Exit(1)
 
 
@@ -199,22 +213,26 @@ def recommend(
     results: ResultsOption = Path("results"),
 ) -> None:
     """Refit a finished method on all rows, and write top-k lists or embeddings."""
-    from study.commands.recommend import write_recommendations
+    from study.commands.recommend import Wish, only_dataset, write_recommendations
+    from study.datasets import load_dataset
+    from study.datasets.tables.read import read_users
+    from study.planning.options import Resources
     from study.results.folder import Results
 
-    write_recommendations(
-        Results.existing(results), datasets, method, users, top, embeddings, output
-    )
+    folder = Results.existing(results)
+    dataset = load_dataset(datasets) if datasets else only_dataset(folder)
+    wish = Wish(method, read_users(users) if users else None, top, embeddings)
+    write_recommendations(folder, dataset, wish, Resources(), output, users)
 
 
 @app.command()
 def check(name: Annotated[str, Argument(metavar="FILE.py:Class")]) -> None:
     """Run the contract tests on your own encoder or loss."""
-    from search_spaces.schema.space import own_ranges
+    from search_spaces.schema.space import read_space
     from study.display.console import output
     from trainables.contract import method_for, outcomes
 
-    own_ranges(method_for(name))
+    read_space("default").ranges_for(method_for(name))
     faults = []
     for what, fault in outcomes(name):
         output.print(f"FAILED  {what}: {fault}" if fault else f"passed  {what}")

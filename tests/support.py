@@ -64,3 +64,49 @@ def wait_until(condition, process=None, seconds=180):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return found
+
+
+def write_log(file, seed, users=40):
+    """A log of users who each keep to one of four genres. Another seed gives other data."""
+    rng = np.random.RandomState(seed)
+    rows = [
+        f"u{user},i{4 * k + (user + (rng.rand() < 0.2)) % 4}\n"
+        for user in range(users)
+        for k in rng.choice(30, 10, replace=False, p=np.arange(1, 31) / 465)
+    ]
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("user,item\n" + "".join(rows))
+    return file
+
+
+EDITABLE_LOSS = """
+import os
+from pathlib import Path
+
+import torch.nn.functional as F
+
+from trainables.losses import Loss
+
+
+class Mine(Loss):
+    negatives = 1
+
+    def forward(self, output, batch):
+        if edit := os.environ.pop("EDIT_WHILE_TRAINING", None):
+            file = Path(__file__).with_name(edit)
+            file.write_text(file.read_text().replace("SIGN = " + "+1", "SIGN = " + "-1"))
+        import my_helper
+
+        lead = output.positive_scores[:, None] - output.negative_scores
+        return F.softplus(-SIGN * my_helper.SIGN * lead).mean()
+
+
+SIGN = +1
+"""
+
+
+def write_editable_loss(folder, sign="+1"):
+    """A loss that flips a sign in the file that `EDIT_WHILE_TRAINING` names, as it trains."""
+    (folder / "mine.py").write_text(EDITABLE_LOSS.replace("SIGN = +1", f"SIGN = {sign}"))
+    (folder / "my_helper.py").write_text("SIGN = +1\n")
+    return f"{folder / 'mine.py'}:Mine"

@@ -2,10 +2,13 @@
 
 import difflib
 import traceback
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class InputError(Exception):
@@ -39,6 +42,16 @@ def first_fault(error: ValidationError, *within: str) -> str:
     message = first["msg"].removeprefix("Value error, ")
     message = "unknown key" if first["type"] == "extra_forbidden" else message
     return ": ".join(filter(None, [where, message]))
+
+
+def validated(section: str, schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+    """Check the settings under `section.`, and name the key and the value of a wrong one."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = f"{section}.{first['loc'][0]} = {first['input']!r}" if first["loc"] else section
+        raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error
 
 
 def match_name(kind: str, name: str, known: Iterable[str]) -> str:

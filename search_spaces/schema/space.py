@@ -1,6 +1,7 @@
 """A search space: a range for each setting."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,37 +13,57 @@ from trainables.errors import InputError, first_fault, match_name
 from trainables.method import Method
 
 FOLDER = Path(__file__).parents[1] / "spaces"
+_WITH_CLASS_RANGES = ("default", "fast")
 
 
 class _File(Schema):
     ranges: Annotated[dict[str, Range], BeforeValidator(dotted), Field(min_length=1)]
 
 
+@dataclass(frozen=True)
+class Space:
+    ranges: Mapping[str, Range] = field(default_factory=dict)
+    with_class_ranges: bool = False
+    """Each encoder and loss adds the ranges that its class states."""
+    is_users: bool = False
+
+    def ranges_for(self, method: Method) -> dict[str, Range]:
+        """Return a range for each key that the space has for this method, and perhaps for more."""
+        ranges = dict(self.ranges)
+        for section in method.parts:
+            stated = class_ranges(method, section) if self.with_class_ranges else {}
+            if getattr(method, section) not in method.sources:
+                ranges = stated | ranges
+                continue
+            if not self.is_users:  # a built-in range for `loss.alpha` is not about a user's alpha
+                ranges = {key: span for key, span in ranges.items() if key.split(".")[0] != section}
+            ranges |= stated
+        return ranges
+
+
 def space_names() -> list[str]:
     return sorted(file.stem for file in FOLDER.glob("*.toml"))
 
 
-def is_own_space(reference: str) -> bool:
-    return reference.lower().endswith(".toml")
+def read_space(reference: str) -> Space:
+    """Read a built-in space by its name, or a user's by its path."""
+    if reference.lower().endswith(".toml"):
+        return Space(read_toml(Path(reference).expanduser(), _File).ranges, is_users=True)
+    name = match_name("space", reference, space_names())
+    return Space(read_toml(FOLDER / f"{name}.toml", _File).ranges, name in _WITH_CLASS_RANGES)
 
 
-def read_space(reference: str) -> Mapping[str, Range]:
-    if is_own_space(reference):
-        return read_toml(Path(reference).expanduser(), _File).ranges
-    return read_toml(FOLDER / f"{match_name('space', reference, space_names())}.toml", _File).ranges
-
-
-def own_ranges(method: Method) -> dict[str, Range]:
-    """Return the ranges that the method's classes, and their bases, state for their settings."""
+def class_ranges(method: Method, section: str) -> dict[str, Range]:
+    """Return the ranges that the encoder's or the loss's class, and its bases, state."""
+    part = method.parts[section]
+    stated: dict[str, Any] = {}
+    for cls in reversed(part.cls.__mro__):
+        stated |= vars(cls).get("ranges", {})
     ranges = {}
-    for section, part in method.parts.items():
-        stated: dict[str, Any] = {}
-        for cls in reversed(part.cls.__mro__):
-            stated |= vars(cls).get("ranges", {})
-        for name, span in stated.items():
-            key = match_name(f"key in {part.name}.ranges:", f"{section}.{name}", method.keys)
-            try:
-                ranges[key.lower()] = Range.model_validate(span)
-            except ValidationError as error:
-                raise InputError(f"{part.name}.ranges: {first_fault(error, name)}") from error
+    for name, span in stated.items():
+        key = match_name(f"key in {part.name}.ranges:", f"{section}.{name}", method.keys)
+        try:
+            ranges[key.lower()] = Range.model_validate(span)
+        except ValidationError as error:
+            raise InputError(f"{part.name}.ranges: {first_fault(error, name)}") from error
     return ranges

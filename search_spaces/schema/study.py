@@ -1,5 +1,6 @@
 """A study: a TOML file naming methods, sweeps, figures and the paper's figures."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -7,14 +8,14 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from search_spaces.schema.outputs import Claim, Figure
-from search_spaces.schema.settings import Block, Values
+from search_spaces.schema.settings import Recipe, SettingsRule, Values
 from search_spaces.schema.toml import Schema, dotted, read_toml
 from trainables.data import Task
 from trainables.errors import InputError, match_name
-from trainables.evaluation import METRICS
 from trainables.method import Method
 from trainables.method.plugins import anchored, is_plugin
 from trainables.method.registry import ENCODERS
+from trainables.metrics import match_metric
 
 FOLDER = Path(__file__).parents[1] / "studies"
 
@@ -30,17 +31,21 @@ class MethodEntry(Schema):
 
 
 class Study(Schema):
+    """The content of a study file."""
+
     title: str = ""
     source: str = ""
     methods: list[MethodEntry] = []
     sweep: Annotated[
         dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(dotted)
     ] = {}
+    recipe: Recipe = "fast"
+    """How the rows are trained: as their paper did, or by the quickest route to the objective."""
     task: Task | None = None
     """By default `labelled` for graph models on data that has labels, and otherwise `ranking`."""
     metrics: list[str] = []
     """The table's columns. By default those of the task's paper."""
-    settings: list[Block] = []
+    settings: list[SettingsRule] = []
     figure: list[Figure] = []
     claim: list[Claim] = []
     against: str | None = None
@@ -63,8 +68,7 @@ class Study(Schema):
     @field_validator("metrics")
     @classmethod
     def _known_metrics(cls, metrics: list[str]) -> list[str]:
-        known = [*METRICS["ranking"], *METRICS["labelled"]]
-        return [match_name("metric", metric, known) for metric in metrics]
+        return [match_metric(metric) for metric in metrics]
 
     @field_validator("include")
     @classmethod
@@ -95,13 +99,14 @@ def study_names() -> list[str]:
 
 
 def study_file(reference: str) -> Path:
+    """Return the file of a built-in study's name, or of a user's path."""
     if reference.lower().endswith(".toml"):
         return Path(reference).expanduser()
     return FOLDER / f"{match_name('study', reference, study_names())}.toml"
 
 
 def read_study(path: Path) -> Study:
-    """Plug-in files are relative to the study's own folder."""
+    """Read a study file. Its plug-in files are relative to its own folder."""
     study = read_toml(path, Study)
     if not (study.methods or study.include or study.figure):
         raise InputError(f'{path} names no methods; add a line such as methods = ["MF-BPR"]')
@@ -113,11 +118,18 @@ def read_study(path: Path) -> Study:
 
 
 def anchor_method(name: str, folder: Path) -> str:
+    """Return `name` with its plug-in files, which are relative to `folder`, as absolute paths."""
     return "+".join(anchored(part, folder) for part in split_method(name))
 
 
+def relative_method(name: str, folder: Path) -> str:
+    """Return `name` as a study file in `folder` would give it. This undoes `anchor_method`."""
+    parts = split_method(name)
+    return "+".join(os.path.relpath(part, folder) if part[0] == "/" else part for part in parts)
+
+
 def split_method(name: str) -> list[str]:
-    """`ENCODER+LOSS`, `ENCODER-LOSS` for built-in parts, or an encoder that needs no loss."""
+    """Split `ENCODER+LOSS`, `ENCODER-LOSS` for built-in parts, or an encoder with no loss."""
     if pair := re.fullmatch(r"(.+?:\w+|[^/:+]+)\s*\+(.+)", name):  # a path may hold a `+` too
         return [part.strip() for part in pair.groups()]
     if is_plugin(name) or name.lower() in map(str.lower, ENCODERS):
@@ -126,5 +138,6 @@ def split_method(name: str) -> list[str]:
 
 
 def parse_method(name: str) -> Method:
+    """Return the method of this name, with its classes' default settings."""
     encoder, *loss = (anchored(part, Path.cwd()) for part in split_method(name))
     return Method(encoder, loss[0] if loss else None)

@@ -1,118 +1,126 @@
-"""Adds another results folder's finished cells to this one."""
+"""The `import` command: adds another results folder's finished work to this one."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
-
+from search_spaces.schema.study import anchor_method, relative_method
 from study.display.console import messages
+from study.results.dataset_identity import name_for_import
 from study.results.folder import Results
-from trainables.cell import Protocol
+from study.results.plans import add_plan, every_plan, read_plans
+from study.results.records import PlanRecord, SearchRecord
+from trainables.cell.key import key_of_record
 from trainables.errors import InputError, NewerFormat
-from trainables.storage.files import content_key, read_json, replacing
+from trainables.storage import names
+from trainables.storage.files import replacing
 from trainables.storage.folder import Folder
 from trainables.training.trainer import is_whole
 
-_IDENTITY = ("code", "settings", "seed", "metrics", "protocol", "data")
-_Scores = dict[str, Annotated[float, Field(ge=0, le=1)]]
 
+def import_folder(source: Results, target: Results, tracking_uri: str | None = None) -> int:
+    """Check the source's work, add what is sound, and return the number of refusals."""
+    from study.tracking.mirror import mirror_all, opened
 
-class _Epoch(BaseModel):
-    epoch: int
-    seconds: FiniteFloat
-    timestamp: FiniteFloat
-    loss: FiniteFloat
-    metrics: _Scores = {}
-
-
-class _Hardware(BaseModel):
-    device: str
-    cpu: str
-    threads: int
-
-
-class _Result(BaseModel, strict=True):
-    """What the mirror and the reports read."""
-
-    key: str
-    method: str
-    label: str
-    dataset: str
-    synthetic: bool
-    settings: dict[str, Any]
-    seed: int
-    metrics: list[str]
-    protocol: Protocol
-    started: FiniteFloat
-    finished: FiniteFloat
-    history: list[_Epoch]
-    final_history: list[_Epoch]
-    validation: _Scores
-    test: _Scores
-    best_epoch: int
-    capped: bool
-    learned: dict[str, Any]
-    timings: dict[str, FiniteFloat]
-    git_commit: str | None
-    peak_memory_mb: int
-    hardware: _Hardware
-    reach: _Scores = {}
+    sound, faults = check_source(source)
+    plans = read_plans(source)
+    for summary in source.search_files():
+        SearchRecord.read(summary)
+    for fault in faults:
+        messages.print(f"not imported: {fault}")
+    with opened(target, tracking_uri) as store:
+        _copy_folders(sound, source, target)
+        _copy_searches(source, target)
+        _copy_plans(plans, source, target)
+        mirror_all(store)
+    return len(faults)
 
 
 def check_source(source: Results) -> tuple[list[Folder], list[str]]:
-    """Its sound finished cells, and what is wrong with each of the others."""
-    faults = {folder: _fault(folder) for folder in source.cell_folders() if folder.finished}
-    if not faults:
+    """Return its sound finished cells and select stages, and what is wrong with the others."""
+    selections = [Folder(path) for path in sorted(source.root.glob(f"{names.SELECTIONS}/*/"))]
+    checks = dict.fromkeys(source.cell_folders(), _check_cell)
+    checks |= dict.fromkeys(selections, _check_selection)
+    checks = {folder: check for folder, check in checks.items() if folder.finished}
+    if not checks:
         raise InputError(f"{source.root} holds no finished cell")
-    sound = [folder for folder, fault in faults.items() if not fault]
-    return sound, [f"{folder.path.name}: {fault}" for folder, fault in faults.items() if fault]
+    sound, faults = [], []
+    for folder, check_result in checks.items():
+        try:
+            check_result(folder)
+            folder.ranks()
+            if folder.weights.exists() and not is_whole(folder.weights):
+                raise InputError(f"{folder.weights.name} is damaged")
+            sound.append(folder)
+        except NewerFormat:
+            raise
+        except InputError as error:
+            faults.append(f"{folder.path.name}: {error}")
+    return sound, faults
 
 
-def _fault(folder: Folder) -> str | None:
-    try:
-        content = folder.result()
-        result = _Result.model_validate(content)
-    except NewerFormat:
-        raise
-    except InputError:
-        return "result.json is damaged"
-    except ValidationError as error:
-        first = error.errors()[0]
-        return f"result.json, {'.'.join(map(str, first['loc']))}: {first['msg']}"
-    key = content_key({name: content.get(name) for name in _IDENTITY})
-    if not key == result.key == folder.path.name:
-        return "its settings do not give its key"
-    scores = result.validation if result.protocol == "validation-only" else result.test
-    if scores.keys() != set(result.metrics):
-        return "some of its scores are missing"
-    if folder.weights.exists() and not is_whole(folder.weights):
-        return "weights.pt is damaged"
-    return None
+def _check_cell(folder: Folder) -> None:
+    result = folder.cell_result()
+    if not key_of_record(result) == result.key == folder.path.name:
+        raise InputError("its settings do not give its key")
+    if not set(result.metrics) <= result.scores(result.protocol.scored_part).keys():
+        raise InputError("some of its scores are missing")
 
 
-def import_cells(cells: list[Folder], source: Results, target: Results) -> None:
-    """What is finished here is never replaced. Searches come too, since they name the winners."""
-    new = [cell for cell in cells if not Folder.of_cell(target.root, cell.path.name).finished]
-    for cell in new:
-        folder = Folder.of_cell(target.root, cell.path.name)
-        with folder.locked():
-            _copy([cell.weights, cell.result_file], folder.path)
-            folder.clear()
+def _check_selection(folder: Folder) -> None:
+    folder.selection_result()
+
+
+def _copy_folders(folders: Sequence[Folder], source: Results, target: Results) -> None:
+    """What is finished here is never replaced."""
+    new = set()
+    for theirs in folders:
+        ours = Folder(target.root / theirs.path.relative_to(source.root))
+        if not ours.finished:
+            with ours.locked():
+                _copy(theirs.finished_files, ours.path)
+                ours.clear()
+            new.add(theirs)
+    cells = set(folders) & set(source.cell_folders())
+    messages.print(f"{len(cells & new)} cells imported, {len(cells - new)} were here already")
+
+
+def _copy_searches(source: Results, target: Results) -> None:
+    """A search is copied if it is new here, or goes further than the one here."""
     for summary in source.search_files():
-        read_json(summary)
-        theirs = summary.with_name("journal.log")
+        theirs = summary.with_name(names.JOURNAL)
         ours = target.root / theirs.relative_to(source.root)
         journal = theirs.read_bytes() if theirs.exists() else b""
         if not ours.exists() or journal.startswith(ours.read_bytes()):
             _copy([theirs, summary], ours.parent)
         elif not ours.read_bytes().startswith(journal):
             messages.print(f"search {ours.parent.name} went another way here, and stays as it is")
-    messages.print(f"{len(new)} cells imported, {len(cells) - len(new)} were here already")
 
 
-def _copy(files: list[Path], folder: Path) -> None:
-    """In order, since the last file marks the folder as whole."""
+def _copy_plans(plans: Sequence[PlanRecord], source: Results, target: Results) -> None:
+    """Plans make the imported cells rows of a study, which reports and `recommend` know."""
+    known, theirs = every_plan(target), every_plan(source)
+    renamed: dict[str, str] = {}
+    for plan in plans:
+        if plan.dataset not in renamed:
+            versions = [each for each in theirs if each.dataset == plan.dataset]
+            renamed[plan.dataset] = name_for_import(versions, known, taken=renamed.values())
+        folders = source.root / plan.study, target.root / plan.study
+        add_plan(target, _moved(plan, renamed[plan.dataset], *folders))
+
+
+def _moved(plan: PlanRecord, dataset: str, old_folder: Path, new_folder: Path) -> PlanRecord:
+    """Return the plan under the dataset's name here, still pointing at its plug-in files."""
+    rows = [
+        row.replace(method=relative_method(anchor_method(row.method, old_folder), new_folder))
+        for row in plan.rows
+    ]
+    earlier = [_moved(each, dataset, old_folder, new_folder) for each in plan.earlier]
+    return plan.replace(dataset=dataset, rows=rows, earlier=earlier)
+
+
+def _copy(files: Sequence[Path], folder: Path) -> None:
+    """Copy in order, since the last file marks the folder as whole."""
     for file in filter(Path.exists, files):
         with file.open("rb") as source, replacing(folder / file.name) as target:
             shutil.copyfileobj(source, target)

@@ -13,7 +13,7 @@ from study.datasets.dataset import Dataset
 from study.datasets.splits import SPLITTERS, dropped_users
 from study.display.console import output, print_table
 from study.display.names import dataset_title
-from study.planning.rows import SPLIT_SEED
+from study.planning.settings import DataSettings
 from trainables.data import Split
 from trainables.method.registry import ENCODERS, LOSSES, Part
 from trainables.settings import Settings, TrainSettings
@@ -38,8 +38,9 @@ def list_everything() -> None:
             _print_settings(section, cls.Config)
     _heading("Training")
     _print_settings("train", TrainSettings)
-    output.print(f"\n{SPLIT_SEED} pins the split, which otherwise follows the seed.")
-    output.print("These are the classes' defaults; a dataset's stored settings win over them.")
+    _heading("Data")
+    _print_settings("data", DataSettings)
+    output.print("\nThese are the classes' defaults; a dataset's stored settings win over them.")
 
 
 def _dataset_line(name: str) -> list[str]:

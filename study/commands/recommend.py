@@ -1,49 +1,74 @@
-"""The `recommend` command: all that can be wrong is found before the refit."""
+"""The `recommend` command. All that can be wrong is found before the refit."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from study.datasets import demo, load_dataset
-from study.datasets.catalogue import CATALOGUE
-from study.datasets.tables.read import read_users
+from study.datasets import load_dataset
+from study.datasets.dataset import Dataset
 from study.display.console import messages
 from study.display.spreadsheet import as_text
-from study.recommend import outputs as tables
-from study.results.best import choose, plans_in
+from study.execution.inline import inline_device
+from study.planning.options import Resources
+from study.recommend import outputs
+from study.recommend.refit import refit
+from study.results.best import choose
+from study.results.dataset_identity import is_built_in, name_in_folder
 from study.results.folder import Results
+from study.results.plans import every_plan
 from trainables.errors import InputError
+from trainables.storage import names
 from trainables.storage.files import replacing
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user wants from a finished method."""
+
+    method: str | None = None
+    """A row's label. By default the row that is best on validation."""
+    users: Sequence[str] | None = None
+    top: int = 20
+    embeddings: bool = False
+
+
+def recommendations(
+    results: Results, dataset: Dataset, wish: Wish, resources: Resources
+) -> pa.Table:
+    """Choose a finished row, train it on all of the data, and return its lists or its vectors."""
+    if wish.embeddings and wish.users is not None:
+        raise InputError("--embeddings writes every user and item, so it takes no --users")
+    outputs.check_size(dataset, wish.users, wish.top)
+    chosen = choose(results, dataset, wish.method)
+    for line in chosen.account:
+        messages.print(line)
+    if wish.embeddings:
+        outputs.check_has_vectors(chosen.method)
+    trainer = refit(chosen, dataset, results.root, inline_device(resources))
+    if wish.embeddings:
+        return outputs.embeddings(trainer.model, dataset)
+    return outputs.lists(trainer.model, trainer.device, dataset, wish.users, wish.top)
 
 
 def write_recommendations(
     results: Results,
-    reference: str | None,
-    method: str | None,
-    users_file: Path | None,
-    top: int,
-    embeddings: bool,
+    dataset: Dataset,
+    wish: Wish,
+    resources: Resources,
     output: Path | None,
+    users_file: Path | None,
 ) -> None:
-    dataset = load_dataset(reference or _only_dataset(results))
-    ending = "-embeddings.csv" if embeddings else ".csv"
-    output = output or results.root / "recommendations" / f"{dataset.name}{ending}"
+    """Write `recommendations` as CSV or Parquet."""
+    if output is None:
+        name = name_in_folder(dataset, every_plan(results), {})
+        ending = "-embeddings.csv" if wish.embeddings else ".csv"
+        output = results.root / names.RECOMMENDATIONS / f"{name}{ending}"
     _check_output(output, [*dataset.files, *filter(None, [users_file])])
-    if embeddings and users_file:
-        raise InputError("--embeddings writes every user and item, so it takes no --users")
-    users = read_users(users_file) if users_file else None
-    tables.check_size(dataset, users, top)
-    choice = choose(results, dataset, method)
-    if embeddings:
-        tables.check_has_vectors(choice)
-    model = tables.refit(choice, dataset, results.root)
-    table = (
-        tables.embeddings(model, dataset)
-        if embeddings
-        else tables.lists(model, dataset, users, top)
-    )
+    table = recommendations(results, dataset, wish, resources)
     with replacing(output) as file:
         if output.suffix.lower() == ".csv":
             pyarrow.csv.write_csv(_for_spreadsheets(table), file)
@@ -52,12 +77,13 @@ def write_recommendations(
     messages.print(f"{len(table):,} rows written to {output}")
 
 
-def _only_dataset(results: Results) -> str:
-    names = {plan["dataset"] for plan in plans_in(results)}
-    if len(names) != 1 or not names <= {demo.NAME, *CATALOGUE}:
-        held = f"; this folder has results for {', '.join(sorted(names))}" if names else ""
+def only_dataset(results: Results) -> Dataset:
+    """Load the folder's only dataset. It must be a built-in one, since results hold no paths."""
+    datasets = {plan.dataset for plan in every_plan(results)}
+    if len(datasets) != 1 or not all(map(is_built_in, datasets)):
+        held = f"; this folder has results for {', '.join(sorted(datasets))}" if datasets else ""
         raise InputError(f"give the data to recommend from, as in --datasets ./log.csv{held}")
-    return names.pop()
+    return load_dataset(datasets.pop())
 
 
 def _check_output(output: Path, inputs: list[Path]) -> None:

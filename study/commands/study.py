@@ -1,6 +1,6 @@
 """Runs studies: plan, search, train what is missing, mirror, report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,72 +9,87 @@ from study.datasets.dataset import Dataset
 from study.display.console import messages, print_table
 from study.execution.executor import Executor
 from study.execution.queue import CellQueue
+from study.planning.checks import skipped_keys
 from study.planning.options import Resources
-from study.planning.plan import Plan, Planner, Request
+from study.planning.plan import Plan, Planner, Repeat
 from study.planning.plan_record import plan_record
-from study.planning.rows import check_options
+from study.planning.requests import Request
+from study.results.dataset_identity import name_in_folder
 from study.results.folder import Results
+from study.results.plans import every_plan, save_plan
 from study.search.search import Search, trials_left
 from trainables.cell import Cell
-from trainables.data import Split
 from trainables.errors import InputError
 
 
 def plan_all(
     requests: Sequence[Request], results: Results, loaded: Sequence[Dataset] = ()
 ) -> list[Plan]:
-    """Everything that can be wrong with a command is found here, before anything is written."""
-    rows = [row for request in requests for row in request.rows]
-    skipped = check_options(rows, requests[0].options, requests[0].space)
-    planners = {dataset.name: Planner(dataset, results.root) for dataset in loaded}
-    plans = []
+    """Plan each study on each dataset. Whatever is wrong is found before anything is written."""
+    given = {dataset.name: dataset for dataset in loaded}
+    stored = every_plan(results)
+    planners: dict[str, Planner] = {}
+    plans: dict[tuple[str, str], Plan] = {}
     for request in requests:
-        names = []
         for reference in _dataset_references(request):
             if reference not in planners:
-                planners[reference] = Planner(load_dataset(reference), results.root)
-            names.append(planners[reference].dataset.name)
-            plans.append(planners[reference].plan(request))
-        if len(set(names)) < len(names):
-            raise InputError(f"two of the datasets have the same name: {', '.join(names)}")
-    known = {
-        name.lower() for name in (*dataset_names(), *(p.dataset.name for p in planners.values()))
-    }
-    for block in (block for request in requests for block in request.study.settings):
-        if block.datasets and known.isdisjoint(map(str.lower, block.datasets)):
-            skipped.append(f"the settings for {', '.join(block.datasets)} fit no known dataset")
-    for dataset in (planner.dataset for planner in planners.values()):
-        if dropped := [f"{count:,} {why}" for why, count in dataset.dropped.items() if count]:
-            skipped.append(f"{dataset.name}: dropped {', '.join(dropped)}")
-    for message in skipped:
-        messages.print(message)
-    return plans
+                dataset = given.get(reference) or load_dataset(reference)
+                others = {each.dataset.name: each.dataset for each in planners.values()}
+                planners[reference] = Planner(dataset, name_in_folder(dataset, stored, others))
+            plan = planners[reference].plan(request).with_stored_work(results.root)
+            plans.setdefault((request.folder_name, plan.dataset.name), plan)
+    for line in _remarks(requests, planners):
+        messages.print(line)
+    return list(plans.values())
 
 
-def _dataset_references(request: Request) -> list[str]:
-    references = []
+def _dataset_references(request: Request) -> Iterator[str]:
     for reference in request.options.datasets:
-        if reference.lower() == "paper" and not request.study.paper_datasets:
+        if reference.lower() != "paper":
+            yield reference
+        elif request.study.paper_datasets:
+            yield from request.study.paper_datasets
+        else:
             raise InputError(f"--datasets paper: {request.name} names no paper's datasets")
-        references += request.study.paper_datasets if reference.lower() == "paper" else [reference]
-    return list(dict.fromkeys(references))
 
 
-def _cells(plans: Sequence[Plan]) -> list[tuple[Cell, Split]]:
-    """Each cell once, under the first name that it has."""
-    distinct: dict[str, tuple[Cell, Split]] = {}
-    for repeat in (repeat for plan in plans for repeat in plan.wanted()):
+def _remarks(requests: Sequence[Request], planners: dict[str, Planner]) -> Iterator[str]:
+    """Yield a line for each thing that the command skips, drops or renames."""
+    rows = [row for request in requests for row in request.rows]
+    yield from skipped_keys(rows, requests[0].options, requests[0].space)
+    own = [name for each in planners.values() for name in (each.given_name, each.dataset.name)]
+    known = {name.lower() for name in (*dataset_names(), *own)}
+    for rule in (rule for request in requests for rule in request.study.settings):
+        if rule.datasets and known.isdisjoint(map(str.lower, rule.datasets)):
+            yield f"the settings for {', '.join(rule.datasets)} fit no known dataset"
+    for reference, planner in planners.items():
+        dataset = planner.dataset
+        if dataset.name != planner.given_name:
+            yield f"{reference} is called {dataset.name}: {planner.given_name} is other data here"
+        if dropped := [f"{count:,} {why}" for why, count in dataset.dropped.items() if count]:
+            yield f"{dataset.name}: dropped {', '.join(dropped)}"
+
+
+def _wanted(plans: Sequence[Plan]) -> list[Repeat]:
+    return [repeat for plan in plans for repeat in plan.wanted()]
+
+
+def _cells(plans: Sequence[Plan]) -> list[tuple[Cell, Repeat]]:
+    """Return each cell once, under the first name that it has."""
+    distinct: dict[str, tuple[Cell, Repeat]] = {}
+    for repeat in _wanted(plans):
         if repeat.cell:
-            distinct.setdefault(repeat.cell.key, (repeat.cell, repeat.split))
+            distinct.setdefault(repeat.cell.key, (repeat.cell, repeat))
     return list(distinct.values())
 
 
 def _searches(plans: Sequence[Plan]) -> list[Search]:
-    searches = [repeat.search for plan in plans for repeat in plan.wanted() if repeat.search]
+    searches = [repeat.search for repeat in _wanted(plans) if repeat.search]
     return list({search.key: search for search in searches}.values())
 
 
 def dry_run(plans: Sequence[Plan], results: Results) -> None:
+    """Print each search and cell, and whether it is done."""
     lines = []
     for search in _searches(plans):
         left = trials_left(search.summary(results.root), plans[0].request.options.trials)
@@ -91,9 +106,12 @@ def dry_run(plans: Sequence[Plan], results: Results) -> None:
 def train(
     plans: Sequence[Plan], results: Results, resources: Resources, notice: Callable[[Path], None]
 ) -> int:
-    """Returns the number of cells that did not finish. `notice` hears of each path that changes."""
+    """Run the searches, then the cells, and return the number of cells that did not finish.
+
+    `notice` is called with each path that changes.
+    """
     root = results.root
-    plugins = {source for plan in plans for row in plan.rows for source in row.row.method.plugins}
+    plugins = {source for repeat in _wanted(plans) for source in repeat.untuned.method.plugins}
     with Executor(resources, root, plugins) as executor:
         if searches := _searches(plans):
             from study.search.queue import SearchQueue
@@ -101,16 +119,16 @@ def train(
             queue = SearchQueue(searches, plans[0].request.options.trials, root, notice)
             messages.print(f"{queue.total} trials to run, in {len(searches)} searches")
             executor.run(queue)
-            plans = [plan.with_winners() for plan in plans]
+            plans = [plan.with_stored_work(root) for plan in plans]
         cells = _cells(plans)
-        todo = [(cell, split) for cell, split in cells if not cell.folder(root).finished]
+        todo = [(cell, each.load_split()) for cell, each in cells if not cell.folder(root).finished]
         messages.print(f"{len(todo)} cells to train, {len(cells) - len(todo)} done")
         if todo:
             executor.start()
         for plan in plans:
-            results.write_plan(plan_record(plan))
+            save_plan(results, plan_record(plan, root))
         executor.run(CellQueue(todo, root, notice))
-    without_winner = sum(repeat.cell is None for plan in plans for repeat in plan.wanted())
+    without_winner = sum(repeat.cell is None for repeat in _wanted(plans))
     return without_winner + sum(not cell.folder(root).finished for cell, _ in todo)
 
 
@@ -141,17 +159,3 @@ def redraw(results: Results, tracking_uri: str | None = None, against: str | Non
         if not store.runs["study"]:
             raise InputError(f"{results.root} holds no study; run one first")
         report(store, sorted(store.runs["study"]), against)
-
-
-def merge(source: Results, target: Results, tracking_uri: str | None = None) -> int:
-    """Returns the number of cells that were refused."""
-    from study.commands.importing import check_source, import_cells
-    from study.tracking.mirror import mirror_all, opened
-
-    cells, faults = check_source(source)
-    for fault in faults:
-        messages.print(f"not imported: {fault}")
-    with opened(target, tracking_uri) as store:
-        import_cells(cells, source, target)
-        mirror_all(store)
-    return len(faults)

@@ -1,39 +1,30 @@
-"""A study, a dataset and the options -> cells."""
+"""From a study and a dataset to the cells, and the searches, behind each row."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from search_spaces.schema.ranges import Range
-from search_spaces.schema.study import Study
-from study.datasets.dataset import Dataset
-from study.datasets.splits import SPLITTERS, default_split_seed
-from study.planning.options import Options
-from study.planning.rows import NEGATIVE_ROWS, Resolved, Row, is_wanted, ranges_for, resolve
+from search_spaces.schema.settings import DataCase, SettingsRule, stored_rules
+from study.datasets.dataset import Dataset, ValidationCut
+from study.datasets.splits import (
+    default_split_seed,
+    paper_validation,
+    split_for_ranking,
+    split_labelled,
+)
+from study.planning.requests import Request
+from study.planning.rows import Row
+from study.planning.settings import NEGATIVE_ROWS, Configured, configure, data_settings, ranges_for
+from study.results.records import TrialRecord
 from study.search.search import Search, winner
 from trainables.cell import Cell
 from trainables.data import Split, Task
-from trainables.errors import InputError, match_name
-from trainables.evaluation import METRICS
+from trainables.errors import InputError
+from trainables.metrics import match_metric
 
-
-@dataclass(frozen=True)
-class Request:
-    """A study as one command runs it."""
-
-    name: str
-    command: str
-    study: Study
-    rows: Sequence[Row]
-    options: Options
-    space: Mapping[str, Range] = field(default_factory=dict)
-
-    @property
-    def folder_name(self) -> str:
-        tuned = "-tuned" if self.options.trials and self.name != "search" else ""
-        return self.name + tuned + self.options.suffix
+_SPLITS_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -42,97 +33,160 @@ class Repeat:
 
     seed: int
     split_seed: int
-    split: Split
-    cell: Cell | None
-    """None while its search has no winner."""
+    load_split: Callable[[], Split]
+    """A plan of many seeds cannot hold all of its splits, so it makes each again when asked."""
+    configured: Configured
+    untuned: Cell
     search: Search | None = None
-    winner: Mapping[str, Any] | None = None
+    winner: TrialRecord | None = None
+
+    @functools.cached_property
+    def cell(self) -> Cell | None:
+        """The cell to train. None while its search has no winner."""
+        if self.search is None:
+            return self.untuned
+        if self.winner is None:
+            return None
+        method = self.untuned.method.with_settings(self.winner.values)
+        return replace(self.untuned, method=method, label=f"{self.untuned.label} tuned")
+
+    def with_stored_work(self, results: Path, trials: int) -> Self:
+        """Return the repeat with its search's winner, if the results folder has one."""
+        best = winner(self.search.summary(results), trials) if self.search else None
+        found = replace(self, winner=best)
+        # Any seed gives a model without randomness the same numbers, and a stored cell may bear
+        # this repeat's own.
+        with_own_seed = replace(found, untuned=replace(self.untuned, seed=self.seed))
+        if with_own_seed.cell and with_own_seed.cell.folder(results).finished:
+            return with_own_seed
+        return found
 
 
 @dataclass(frozen=True)
 class PlannedRow:
     row: Row
-    resolved: Resolved
     repeats: Sequence[Repeat]
 
 
 @dataclass(frozen=True)
 class Plan:
-    planner: "Planner"
+    """One study on one dataset."""
+
     request: Request
+    dataset: Dataset
     task: Task
+    validation: ValidationCut
     rows: Sequence[PlannedRow]
 
     def wanted(self) -> list[Repeat]:
-        """What this command trains: `--only` limits that, and not the plan."""
-        rows = [row for row in self.rows if is_wanted(row.row, self.request.options)]
+        """Return the repeats that this command trains: `--only` limits that, and not the plan."""
+        rows = [each for each in self.rows if each.row.is_wanted(self.request.options)]
         return [repeat for row in rows for repeat in row.repeats]
 
-    def with_winners(self) -> "Plan":
-        return self.planner.plan(self.request) if self.request.options.trials else self
+    def with_stored_work(self, results: Path) -> Self:
+        """Return the plan with the winners of the searches that have ended."""
+        trials = self.request.options.trials
+        rows = [
+            PlannedRow(row.row, [each.with_stored_work(results, trials) for each in row.repeats])
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
 
 
 class Planner:
-    """Plans studies on one dataset, making each of its splits once."""
+    """Plans studies on one dataset. `name` is what the results folder calls it."""
 
-    def __init__(self, dataset: Dataset, results: Path) -> None:
-        self.dataset, self.results = dataset, results
-        self._split = functools.cache(lambda task, seed: SPLITTERS[task](dataset, seed))
+    def __init__(self, dataset: Dataset, name: str | None = None) -> None:
+        self.dataset = replace(dataset, name=name or dataset.name)
+        self.given_name = dataset.name
+        self._split = functools.lru_cache(_SPLITS_KEPT)(self._make_split)
 
     def plan(self, request: Request) -> Plan:
-        task = self._task(request)
-        for metric in [
-            *request.study.metrics,
-            *filter(None, (c.metric for c in request.study.claim)),
-        ]:
-            match_name(f"metric for a {task} task:", metric, METRICS[task])
-        rows = [self._row(request, row, task) for row in request.rows]
-        _check_negative_rows(rows, task)
-        return Plan(self, request, task, rows)
+        study, options, task = request.study, request.options, self._task(request)
+        for metric in [*study.metrics, *(claim.metric for claim in study.claim if claim.metric)]:
+            match_metric(metric, task)
+        names = frozenset([self.given_name, self.dataset.name])
+        case = DataCase(names, task, len(self.dataset.positives))
+        # Later wins: the class's default, the stored settings, the study's, `--set`.
+        rules = [*stored_rules(self.given_name, request.recipe), *study.settings]
+        rules = [rule for rule in rules if rule.fits_data(case)]
+        rules.append(SettingsRule(values=dict(options.settings)))
+        chosen = data_settings(rules)
+        validation = self._validation(request, task, chosen.validation)
+
+        repeats: list[list[Repeat]] = [[] for _ in request.rows]
+        for seed in range(options.seeds):
+            pinned = chosen.split_seed
+            split_seed = default_split_seed(self.dataset, seed) if pinned is None else pinned
+            load_split = functools.partial(self._split, task, split_seed, validation)
+            for row, earlier in zip(request.rows, repeats, strict=True):
+                if earlier and earlier[-1].split_seed == split_seed:
+                    earlier.append(_with_seed(earlier[-1], seed))
+                    continue
+                test_split = split_seed if self.dataset.test is None else None
+                configured = configure(row, rules, case, test_split)
+                earlier.append(self._repeat(request, row, configured, seed, split_seed, load_split))
+        rows = list(map(PlannedRow, request.rows, repeats))
+        _check_negative_rows(rows)
+        return Plan(request, self.dataset, task, validation, rows)
+
+    def _make_split(self, task: Task, seed: int, validation: ValidationCut) -> Split:
+        if task == "labelled":
+            return split_labelled(self.dataset, seed)
+        return split_for_ranking(self.dataset, seed, validation)
 
     def _task(self, request: Request) -> Task:
-        dataset = self.dataset
-        on_graph = [row.label for row in request.rows if row.method.needs_graph]
-        if on_graph:
-            dataset.require_graph(on_graph[0])
-        default: Task = "labelled" if on_graph and dataset.negatives else "ranking"
+        with_knowledge = [row.label for row in request.rows if row.definition.needs_graph]
+        if with_knowledge:
+            self.dataset.require_graph(with_knowledge[0])
+        default: Task = "labelled" if with_knowledge and self.dataset.negatives else "ranking"
         return request.options.task or request.study.task or default
 
-    def _row(self, request: Request, row: Row, task: Task) -> PlannedRow:
-        dataset, options = self.dataset, request.options
-        resolved = resolve(row, dataset, task, request.study, options)
-        ranges = ranges_for(row, resolved.method, request.space, options)
-        if task == "labelled":  # every row has one negative a positive, as cross-entropy has
+    def _validation(
+        self, request: Request, task: Task, asked: ValidationCut | None
+    ) -> ValidationCut:
+        """Cut validation as the test was, except where a paper's recipe chooses only epochs."""
+        if task == "labelled":
+            if asked == "latest":
+                raise InputError("the labelled task splits at random; give --task ranking")
+            return "random"
+        if request.recipe == "paper" and not request.options.trials:
+            return asked or paper_validation(self.dataset)
+        return asked or self.dataset.default_validation
+
+    def _repeat(
+        self,
+        request: Request,
+        row: Row,
+        configured: Configured,
+        seed: int,
+        split_seed: int,
+        load_split: Callable[[], Split],
+    ) -> Repeat:
+        """Plan a row's first repeat on a split."""
+        method, options = configured.method, request.options
+        method.check_batches(load_split().selection.train)
+        display = {"label": row.title, **self.dataset.tags}
+        cell = Cell.of(method, load_split(), seed, options.protocol, **display)
+        ranges = ranges_for(row, method, request.space, options)
+        if cell.task == "labelled":  # every row has one negative a positive, as cross-entropy has
             ranges.pop("loss.negatives", None)
-        display = {"label": row.title, **dataset.tags}
-        searches: dict[int, Search] = {}
-        repeats, seeded = [], row.method.parts["encoder"].cls.seeded
-        for seed in range(options.seeds):
-            pinned = resolved.split_seed
-            split_seed = default_split_seed(dataset, seed) if pinned is None else pinned
-            split = self._split(task, split_seed)
-            if not ranges:
-                cell = Cell.of(resolved.method, split, seed * seeded, options.protocol, **display)
-                repeats.append(Repeat(seed, split_seed, split, cell))
-                continue
-            # One split's validation rows are another's test rows, so each has its own search.
-            about = display | {"split_seed": split_seed}
-            new = Search(resolved.method, ranges, seed, split.selection, about)
-            search = searches.setdefault(split_seed, new)
-            best = winner(search.summary(self.results), options.trials)
-            method = resolved.method.with_settings(best["values"] if best else {})
-            tuned = display | {"label": f"{row.title} tuned"}
-            cell = Cell.of(method, split, seed * seeded, options.protocol, **tuned)
-            repeats.append(Repeat(seed, split_seed, split, cell if best else None, search, best))
-        return PlannedRow(row, resolved, repeats)
+        # One split's validation rows are another's test rows, so each split has its own search.
+        about = display | {"split_seed": split_seed}
+        search = Search(cell.selection, ranges, lambda: load_split().selection, about)
+        repeat = Repeat(seed, split_seed, load_split, configured, cell, search if ranges else None)
+        return _with_seed(repeat, seed)
 
 
-def _check_negative_rows(rows: Sequence[PlannedRow], task: Task) -> None:
-    """It moves AUC more than any model does, so rows that differ in it would not compare."""
-    settings = [row.resolved.method.settings() for row in rows]
+def _with_seed(repeat: Repeat, seed: int) -> Repeat:
+    """The repeats of a model without randomness share one cell on each split."""
+    seeded = repeat.untuned.method.parts["encoder"].cls.seeded
+    return replace(repeat, seed=seed, untuned=replace(repeat.untuned, seed=seed if seeded else 0))
+
+
+def _check_negative_rows(rows: Sequence[PlannedRow]) -> None:
+    """Refuse rows that draw their negatives differently: that moves AUC more than any model."""
+    settings = [row.repeats[0].untuned.method.settings() for row in rows]
     kinds = {each[NEGATIVE_ROWS] for each in settings if NEGATIVE_ROWS in each}
     if len(kinds) > 1:
         raise InputError(f"{NEGATIVE_ROWS} must be the same for all rows, so that they compare")
-    shared = any(each.get("loss.negatives", 1) != 1 for each in settings)
-    if kinds == {"fixed"} and (task != "labelled" or shared):
-        raise InputError(f"{NEGATIVE_ROWS}=fixed needs the labelled task and loss.negatives=1")

@@ -1,95 +1,102 @@
-"""A plan as it is stored: all that a report needs besides the cells' results."""
+"""From a plan to its stored record: all that a report needs besides the cells' results."""
 
-import os
 from pathlib import Path
-from typing import Any
 
 from search_spaces.schema.settings import has_settings
-from study.datasets.splits import dropped_users
+from search_spaces.schema.study import relative_method
+from study.datasets.splits import dropped_users, scored
 from study.display.names import find_row
 from study.planning.plan import Plan, PlannedRow, Repeat
-from trainables.method import Method
+from study.planning.rows import Row
+from study.results.dataset_identity import sample_of
+from study.results.records import PlanRecord, RepeatRecord, RowRecord, Scored, Winner
+from trainables.metrics import DEFAULT_COLUMNS
 
-_COLUMNS = {"ranking": ["recall_at_20", "ndcg_at_20"], "labelled": ["auc", "f1", "f1_fixed"]}
 
-
-def plan_record(plan: Plan) -> dict[str, Any]:
-    request, dataset = plan.request, plan.planner.dataset
+def plan_record(plan: Plan, results: Path) -> PlanRecord:
+    """Describe the plan. Plug-ins are named relative to the study's folder in `results`."""
+    request, dataset = plan.request, plan.dataset
     study, options = request.study, request.options
-    splits = dict.fromkeys(repeat.split for row in plan.rows for repeat in row.repeats)
     command = f"python -m study.run {request.command}"
     titles = [row.title for row in request.rows]
     references = [find_row(name, titles) for name in (options.against, study.against) if name]
-    return {
-        "study": request.folder_name,
-        "title": study.title or request.name,
-        "source": study.source,
-        "command": f"{command} {options.flags(dataset.location or dataset.name)}",
-        **dataset.tags,
-        "statistics": dataset.statistics(),
-        "data_key": dataset.key,
-        "split": dataset.split,
-        "has_settings": has_settings(dataset.name),
-        "protocol": options.protocol,
-        "set": dict(options.settings),
-        "trials": options.trials,
-        "task": plan.task,
-        "metrics": study.metrics or _COLUMNS[plan.task],
-        "dropped_users": [
-            dropped_users(dataset, split) for split in splits if plan.task == "labelled"
-        ],
-        "figures": [figure.model_dump(exclude_defaults=True) for figure in study.figure],
-        "claims": [claim.model_dump(exclude_defaults=True) for claim in study.claim],
-        "against": next(filter(None, references), None),
-        "unpaired_level": study.unpaired_level,
-        "paper_datasets": study.paper_datasets,
-        "command_for_others": f"{command} {options.flags('DATASET')}",
-        "rows": [_row_record(plan, row) for row in plan.rows],
-    }
-
-
-def _row_record(plan: Plan, planned: PlannedRow) -> dict[str, Any]:
-    row, request = planned.row, plan.request
-    paper = request.study.paper.get(plan.planner.dataset.name, {})
-    comparable = request.options.protocol != "validation-only" and request.study.task in (
-        None,
-        plan.task,
+    loaders = {repeat.split_seed: repeat.load_split for row in plan.rows for repeat in row.repeats}
+    counts, dropped = [], []
+    for load_split in loaders.values():
+        coverage = scored(dataset, load_split(), options.protocol.scored_part)
+        counts.append(Scored(**coverage._asdict()))
+        if plan.task == "labelled":
+            dropped.append(dropped_users(dataset, load_split()))
+    return PlanRecord(
+        study=request.folder_name,
+        title=study.title or request.name,
+        source=study.source,
+        command=f"{command} {options.flags(dataset.location or dataset.name)}",
+        dataset=dataset.name,
+        synthetic=dataset.synthetic,
+        statistics=dataset.statistics(),
+        data_key=dataset.key,
+        data_sample=sample_of(dataset),
+        split=dataset.split,
+        validation=plan.validation,
+        recipe=request.recipe,
+        has_settings=has_settings(dataset.name),
+        protocol=options.protocol,
+        set=dict(options.settings),
+        trials=options.trials,
+        task=plan.task,
+        metrics=study.metrics or DEFAULT_COLUMNS[plan.task],
+        dropped_users=dropped,
+        scored=counts,
+        figures=study.figure,
+        claims=study.claim,
+        against=next(filter(None, references), None),
+        unpaired_level=study.unpaired_level,
+        paper_datasets=study.paper_datasets,
+        command_for_others=f"{command} {options.flags('DATASET')}",
+        rows=[_row_record(plan, row, results / request.folder_name) for row in plan.rows],
     )
-    figures = {label.lower(): values for label, values in paper.items() if comparable}
-    search = planned.repeats[0].search
-    searched = search.ranges if search else {}
-    return {
-        "label": row.label,
-        "title": row.title,
-        "group": row.group,
-        "added": row.added,
-        "method": _reference(row.method, plan.planner.results / request.folder_name),
-        "defined_by": dict(row.method.overrides),
-        "swept": dict(row.swept),
-        "paper": figures.get(row.title.lower(), {}),
-        "guesses": [key for key in planned.resolved.guesses if key not in searched],
-        "notes": planned.resolved.notes,
-        "cells": [_cell_record(planned, repeat) for repeat in planned.repeats],
-    }
 
 
-def _cell_record(planned: PlannedRow, repeat: Repeat) -> dict[str, Any]:
-    cell, search = repeat.cell, repeat.search
-    record = {"seed": repeat.seed, "split_seed": repeat.split_seed, "key": cell and cell.key}
+def _row_record(plan: Plan, planned: PlannedRow, folder: Path) -> RowRecord:
+    row, repeats = planned.row, planned.repeats
+    searched = repeats[0].search.ranges if repeats[0].search else {}
+    guesses = dict.fromkeys(key for each in repeats for key in each.configured.guesses)
+    return RowRecord(
+        label=row.label,
+        title=row.title,
+        group=row.group,
+        added=row.added,
+        method=relative_method(row.definition.reference, folder),
+        defined_by=dict(row.definition.overrides),
+        swept=dict(row.swept),
+        paper=_papers_figures(plan, row),
+        guesses=[key for key in guesses if key not in searched],
+        notes=list(dict.fromkeys(note for each in repeats for note in each.configured.notes)),
+        cells=[_repeat_record(row, repeat) for repeat in repeats],
+    )
+
+
+def _papers_figures(plan: Plan, row: Row) -> dict[str, float]:
+    """They stand only beside test scores of the paper's own task and dataset."""
+    study, protocol = plan.request.study, plan.request.options.protocol
+    if protocol.scored_part != "test" or study.task not in (None, plan.task):
+        return {}
+    printed = study.paper.get(plan.dataset.name, {})
+    return {title.lower(): figures for title, figures in printed.items()}.get(row.title.lower(), {})
+
+
+def _repeat_record(row: Row, repeat: Repeat) -> RepeatRecord:
+    cell, search, best = repeat.cell, repeat.search, repeat.winner
+    key = cell.key if cell else None
+    record = RepeatRecord(seed=repeat.seed, split_seed=repeat.split_seed, key=key)
     if search is None:
         return record
-    if cell is None or repeat.winner is None:
-        return record | {"search": search.key}
-    values = repeat.winner["values"]
-    winner = {
-        "trial": repeat.winner["number"],
-        "settings": planned.row.open_part(cell.identity["settings"]),
-        "edges": [key for key, value in values.items() if search.ranges[key].at_edge(value)],
-    }
-    return record | {"search": search.key, "winner": winner}
-
-
-def _reference(method: Method, folder: Path) -> str:
-    """How a study in `folder` would name the method."""
-    names = [name for name in (method.encoder, method.loss) if name]
-    return "+".join(os.path.relpath(name, folder) if name[0] == "/" else name for name in names)
+    if cell is None or best is None:
+        return record.replace(search=search.key)
+    winner = Winner(
+        trial=best.number,
+        settings=row.open_part(cell.method.effective_settings()),
+        edges=[key for key, value in best.values.items() if search.ranges[key].at_edge(value)],
+    )
+    return record.replace(search=search.key, winner=winner)

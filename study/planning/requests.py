@@ -1,27 +1,73 @@
 """From the words of a command to the studies that it asks for."""
 
+import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from search_spaces.schema.settings import Block
-from search_spaces.schema.space import is_own_space, read_space
-from search_spaces.schema.study import MethodEntry, Study, read_study, split_method, study_file
+from search_spaces.schema.settings import Recipe, SettingsRule
+from search_spaces.schema.space import Space, read_space
+from search_spaces.schema.study import (
+    MethodEntry,
+    Study,
+    read_study,
+    split_method,
+    study_file,
+    study_names,
+)
+from study.planning.checks import check_options, check_study
 from study.planning.options import Options
-from study.planning.plan import Request
-from study.planning.rows import SPLIT_SEED, keys_of, ranges_for, rows_of
-from study.results.folder import RESERVED_NAMES
+from study.planning.rows import Row, rows_of
 from trainables.encoders import TrainableModel
-from trainables.errors import InputError, match_name
+from trainables.errors import InputError
 from trainables.method.registry import find_encoder, find_loss
+from trainables.storage import names
 
 DEFAULT_TRIALS = 40
+
+
+@dataclass(frozen=True)
+class Request:
+    """A study as one command runs it."""
+
+    name: str
+    command: str
+    study: Study
+    rows: Sequence[Row]
+    options: Options
+
+    @property
+    def recipe(self) -> Recipe:
+        """The option's, else `fast` for a search, else the study's own."""
+        return self.options.recipe or ("fast" if self.options.trials else self.study.recipe)
+
+    @cached_property
+    def space(self) -> Space:
+        """What is searched. It is empty unless the command asks for trials."""
+        if not self.options.trials:
+            return Space()
+        return read_space(self.options.space or {"paper": "default", "fast": "fast"}[self.recipe])
+
+    @property
+    def folder_name(self) -> str:
+        """The study's folder. Runs whose tables mean different things get different ones."""
+        if self.options.name or self.name == "search":
+            name = self.options.name or self.name
+        elif self.options.trials:
+            name = f"{self.name}-tuned"
+        elif (self.study.recipe, self.recipe) == ("paper", "fast"):
+            name = f"{self.name}-fast"
+        else:
+            name = self.name
+        return name + self.options.protocol.suffix
 
 
 def requests_for(
     reference: str, encoders: Sequence[str], losses: Sequence[str], options: Options
 ) -> list[Request]:
+    """Return the study named, with any that it includes, or the `grid` or `search` asked for."""
     name = reference.lower()
     if name == "search":
         options = replace(options, trials=options.trials or DEFAULT_TRIALS)
@@ -31,31 +77,25 @@ def requests_for(
         requests = [_grid_request(name, encoders, losses, options)]
     elif encoders or losses:
         raise InputError("--encoders and --losses belong to grid; a study takes --add ENCODER+LOSS")
+    elif options.name is not None:
+        raise InputError("--name belongs to grid and search; a study is named after its file")
     else:
         requests = _study_requests(reference, options)
-    return _with_space(requests, options) if options.trials else requests
+    for request in requests:
+        check_study(request.study, request.rows)
+    check_options([row for each in requests for row in each.rows], options, requests[0].space)
+    return requests
 
 
 def requests_for_methods(methods: Sequence[str], options: Options) -> list[Request]:
-    """A grid of the first, with the others added."""
+    """Return a grid of the first method, with the others added."""
     parts = split_method(methods[0]) if methods else []
     return requests_for("grid", parts[:1], parts[1:], replace(options, add=methods[1:]))
 
 
-def _with_space(requests: list[Request], options: Options) -> list[Request]:
-    reference = options.space or "default"
-    space, rows = read_space(reference), [row for request in requests for row in request.rows]
-    if is_own_space(reference):  # a built-in space is for every method, so it may name more
-        for key in space:
-            match_name(f"key in {reference}:", key, keys_of(rows))
-    if not any(ranges_for(row, row.method, space, options) for row in rows):
-        raise InputError("there is nothing to search: no method has an open key of the space")
-    return [replace(request, space=space) for request in requests]
-
-
 def _study_requests(reference: str, options: Options) -> list[Request]:
     path = study_file(reference)
-    if path.stem.lower() in RESERVED_NAMES:
+    if path.stem.lower() in names.RESERVED:
         raise InputError(f"a results folder uses the name {path.stem!r} itself; rename {path}")
     study = read_study(path)
     requests = [each for name in study.include for each in _study_requests(name, options)]
@@ -68,9 +108,11 @@ def _study_requests(reference: str, options: Options) -> list[Request]:
 def _grid_request(
     name: str, encoders: Sequence[str], losses: Sequence[str], options: Options
 ) -> Request:
-    """Every pair. A model that takes no gradient steps gets one row."""
+    """Pair every encoder with every loss. A model that takes no gradient steps gets one row."""
     if not encoders:
         raise InputError(f"{name} needs --encoders, as in {name} --encoders MF --losses BPR,RCL")
+    if options.name is not None:
+        _check_folder_name(options.name)
     for loss in losses:
         find_loss(loss)
     methods = []
@@ -83,9 +125,17 @@ def _grid_request(
         title="The best settings found" if name == "search" else "Encoders and losses",
         methods=[MethodEntry(method=method) for method in methods],
         # A search is one search, so its winner may be tested only on the split that it saw.
-        settings=[Block(values={SPLIT_SEED: 0})] if name == "search" else [],
+        settings=[SettingsRule(values={"data.split_seed": 0})] if name == "search" else [],
     )
     words = [name]
-    for flag, names in [("--encoders", encoders), ("--losses", losses)]:
-        words += [flag, ",".join(Path(part).name for part in names)] if names else []
+    for flag, parts in [("--encoders", encoders), ("--losses", losses)]:
+        if parts:
+            words += [flag, ",".join(Path(part).name for part in parts)]
     return Request(name, shlex.join(words), study, rows_of(study, options), options)
+
+
+def _check_folder_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise InputError(f"--name {name!r}: use up to 100 letters, digits, '_', '-' and '.'")
+    if name.lower() in (*names.RESERVED, *study_names()):
+        raise InputError(f"--name {name}: recstudy uses that folder itself; choose another name")

@@ -13,7 +13,6 @@ import pytest
 
 from study.datasets import demo
 from tests.support import ROOT
-from trainables.cell import Cell
 from trainables.data import Interactions
 
 PUBLISHED = ROOT / "results/published"
@@ -76,7 +75,7 @@ def winning_values(cell):
 @pytest.mark.parametrize("file", PLANS, ids=lambda file: f"{file.parents[1].name}-{file.stem}")
 def test_a_published_command_plans_its_published_cells(file, planned_by):
     stored = read(file)
-    rows = planned_by(stored["command"]).rows
+    rows = planned_by(f"{stored['command']} --recipe {stored.get('recipe', 'paper')}").rows
     assert len(rows) == len(stored["rows"])
     for row, stored_row in zip(rows, stored["rows"], strict=True):
         for repeat, cell in zip(row.repeats, stored_row["cells"], strict=True):
@@ -88,11 +87,13 @@ def test_a_published_command_plans_its_published_cells(file, planned_by):
 
 def rebuilt_key(repeat, cell, result):
     if repeat.search is None:
-        return replace(repeat.cell, data_hash=result["data"]).key
+        # The first release gave Popularity a seed. The planner finds such stored cells.
+        seed = repeat.seed if result["method"] == "Popularity" else repeat.cell.seed
+        return replace(repeat.cell, seed=seed, data_hash=result["data"]).key
     search = read(PUBLISHED / "searches" / cell["search"] / "search.json")
     assert repeat.search.ranges_record() == search["ranges"]
     method = repeat.search.method.with_settings(winning_values(cell))
-    return replace(Cell.of(method, repeat.split, repeat.seed), data_hash=result["data"]).key
+    return replace(repeat.untuned, method=method, data_hash=result["data"]).key
 
 
 def test_every_published_cell_belongs_to_a_plan():

@@ -16,11 +16,16 @@ import pytest
 from study import api
 from tests.support import mlflow_runs, snapshot
 
-SHORT = "--datasets shop.csv --inline --seeds 2 --set train.epochs=3 --set encoder.dim=4"
+pytestmark = pytest.mark.slow
+
+# `--recipe paper` is the changelog's upgrade step: the release had no other recipe.
+SHORT = (
+    "--datasets shop.csv --inline --seeds 2 --set train.epochs=3 --set encoder.dim=4 --recipe paper"
+)
 GRID = f"grid --encoders Popularity,EASE,pLightGCN --losses RCL {SHORT}"
 LABELLED = (
     "grid --encoders KGIC --losses BPR --validation-only --inline --seeds 1 --datasets demo "
-    "--set train.epochs=1 --set encoder.dim=2"
+    "--set train.epochs=1 --set encoder.dim=2 --recipe paper"
 )
 SEARCH = f"search --encoders MF --losses hinge.py:Hinge --trials 5 {SHORT}"
 

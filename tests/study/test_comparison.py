@@ -7,6 +7,8 @@ from study import api
 from study.results.folder import Results
 from study.tracking.store import Store
 
+pytestmark = pytest.mark.slow
+
 OWN = """
 methods = ["Popularity", "EASE", "MF-BPR"]
 [[claim]]
@@ -20,7 +22,7 @@ def test_the_comparison_has_every_row_and_one_page_holds_every_study(quick, cli,
     assert "Left out by the paper" in done.out and "relative to pLightGCN-RCL" in done.out
     runs = pd.read_csv(results / "comparison/runs.csv").groupby("method")
     assert len(runs) == 12 and (runs.seed.nunique() == 2).all()
-    assert done.out.count("1 run") == 2
+    assert done.out.count("1 run") == 3
     assert runs.cell.nunique()[["EASE", "ItemKNN", "NNCF"]].tolist() == [1, 1, 2]
 
     assert cli("weighting", "--inline", "--results", results).status == 0

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,7 +8,8 @@ from study.datasets import demo
 from study.planning.options import Options
 from study.planning.plan import Planner
 from study.planning.requests import requests_for
-from study.planning.rows import resolve
+
+pytestmark = pytest.mark.slow
 
 SMALL = ["--datasets", "demo", "--seeds", 1, "--set", "train.epochs=1", "--set", "encoder.dim=8"]
 PAIR = ["grid", "--encoders", "kgic", "--losses", "bpr,rcl"]
@@ -85,16 +85,14 @@ def test_what_cannot_work_is_refused_while_planning(quick, words, cause):
 def test_fixed_negatives_can_be_planned_and_tuned_for_the_whole_comparison():
     options = Options(seeds=1, trials=2, settings={"train.negative_rows": "fixed"})
     (request,) = requests_for("kgic-comparison", [], [], options)
-    plan = Planner(demo.generate(), Path("/nonexistent")).plan(request)
+    plan = Planner(demo.generate()).plan(request)
     searches = [row.repeats[0].search for row in plan.rows[1:]]
     assert len(searches) == 11 and not any("loss.negatives" in each.ranges for each in searches)
 
 
 @pytest.mark.parametrize("dataset", ["lastfm", "book-crossing", "ml-1m"])
 def test_kgic_has_the_papers_penalty_wherever_none_was_chosen_on_validation(dataset):
-    (request,) = requests_for("grid", ["KGIC"], ["BPR", "CE", "RCL"], Options())
-    for row in request.rows:
-        method = resolve(
-            row, replace(demo.generate(), name=dataset), "ranking", request.study, request.options
-        ).method
-        assert method.settings()["train.penalty"] == "decay"
+    options = Options(seeds=1, task="ranking", recipe="paper")
+    (request,) = requests_for("grid", ["KGIC"], ["BPR", "CE", "RCL"], options)
+    for row in Planner(replace(demo.generate(), name=dataset)).plan(request).rows:
+        assert row.repeats[0].cell.method.settings()["train.penalty"] == "decay"

@@ -4,17 +4,19 @@ from pathlib import Path
 
 import pytest
 
-from search_spaces.schema.settings import FOLDER, stored_blocks
+from search_spaces.schema.settings import FOLDER, stored_rules
 from search_spaces.schema.study import study_names
 from study.datasets import demo
 from study.datasets.catalogue import CATALOGUE
+from study.planning.checks import skipped_keys
 from study.planning.options import Options
 from study.planning.plan import Planner
 from study.planning.plan_record import plan_record
 from study.planning.requests import requests_for
-from study.planning.rows import check_options, keys_of
+from study.planning.rows import keys_of
 from tests.support import PARTS
 from trainables.method.registry import ENCODERS, LOSSES
+from trainables.storage.records import EvaluationProtocol
 
 NOWHERE = Path("/nonexistent")
 DATASET = demo.generate(30, 40)
@@ -22,7 +24,7 @@ DATASET = demo.generate(30, 40)
 
 def plan_of(study, dataset="demo", **options):
     (request,) = requests_for(str(study), [], [], Options(**options))
-    return Planner(replace(DATASET, name=dataset), NOWHERE).plan(request)
+    return Planner(replace(DATASET, name=dataset)).plan(request)
 
 
 def settings_of(plan):
@@ -41,12 +43,13 @@ def test_set_skips_the_keys_that_define_a_row_and_says_so():
     gammas = {label: values.get("loss.gamma") for label, values in settings.items()}
     assert list(gammas.values()) == [None, None, 0, 0, 1, 0, 1]
     assert settings["LightGCN-CL"]["encoder.layer_weights"] == "mean"
-    skipped = check_options(plan.request.rows, plan.request.options, {})
+    skipped = skipped_keys(plan.request.rows, plan.request.options, plan.request.space)
     assert skipped[0].endswith("LightGCN-CL, pLightGCN-CL, pLightGCN-PCL")
 
 
 def test_later_sources_win_and_swept_keys_stay(tmp_path):
     (tmp_path / "my.toml").write_text(
+        'recipe = "paper"\n'
         'methods = ["MF-RCL", "MF-BPR",'
         '{ method = "mf+rcl", label = "Cold", set.loss.tau = 0.05 }]\n'
         'sweep = { "loss.gamma" = [1, 2] }\n'
@@ -74,18 +77,21 @@ def test_each_repeat_has_its_own_split_unless_it_is_pinned():
 
 def test_the_papers_figures_stand_only_beside_its_datasets():
     def figures(*arguments, **options):
-        return plan_record(plan_of("ablation", *arguments, **options))["rows"][-1]["paper"]
+        return plan_record(plan_of("ablation", *arguments, **options), NOWHERE).rows[-1].paper
 
     assert figures("yelp2018") == {"recall_at_20": 0.0696, "ndcg_at_20": 0.0564}
     assert figures("demo") == figures("gowalla") == figures("yelp2018-own") == {}
-    assert figures("yelp2018", protocol="validation-only") == {}
+    assert figures("yelp2018", protocol=EvaluationProtocol.VALIDATION_ONLY) == {}
 
 
 def test_guesses_are_recorded_until_they_are_replaced():
     for settings, guesses in [({}, ["loss.tau"]), ({"loss.tau": 0.3}, [])]:
         settings = settings | {"train.patience_steps": 300}  # the stand-in data is small
         assert (
-            plan_of("ablation", "amazon-book", settings=settings).rows[-1].resolved.guesses
+            plan_of("ablation", "amazon-book", settings=settings)
+            .rows[-1]
+            .repeats[0]
+            .configured.guesses
             == guesses
         )
 
@@ -94,7 +100,7 @@ def test_guesses_are_recorded_until_they_are_replaced():
 def test_every_built_in_study_plans_on_every_dataset(dataset):
     for study in study_names():
         for request in requests_for(study, [], [], Options(seeds=1)):
-            plan = Planner(replace(DATASET, name=dataset), NOWHERE).plan(request)
+            plan = Planner(replace(DATASET, name=dataset)).plan(request)
             assert len({row.repeats[0].cell.key for row in plan.rows}) == len(plan.rows)
 
 
@@ -104,10 +110,10 @@ def test_stored_settings_name_real_parts_and_keys_and_their_source(file):
         "grid", list(ENCODERS), ["BPR"], Options(add=[f"MF+{x}" for x in LOSSES])
     )
     assert file.stem in ["demo", *CATALOGUE]
-    for block in stored_blocks(file.stem):
+    for block in stored_rules(file.stem, "fast"):
         assert block.source != "user"
         assert set(block.encoders) <= set(ENCODERS) and set(block.losses) <= set(LOSSES)
-        assert set(block.values) <= set(keys_of(grid.rows))
+        assert set(block.keys) <= set(keys_of(grid.rows))
 
 
 def test_a_users_settings_are_their_own_whatever_they_are_called(tmp_path):
@@ -125,6 +131,6 @@ def test_a_setting_that_only_later_trials_use_is_part_of_a_searchs_key():
     def key(alpha):
         options = Options(seeds=1, trials=3, settings={"encoder.alpha0": alpha})
         (request,) = requests_for("search", ["wLightGCN"], ["RCL"], options)
-        return Planner(DATASET, NOWHERE).plan(request).rows[0].repeats[0].search.key
+        return Planner(DATASET).plan(request).rows[0].repeats[0].search.key
 
     assert key(0.01) != key(50)

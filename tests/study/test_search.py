@@ -2,16 +2,13 @@ import json
 import shutil
 
 import numpy as np
-import optuna
 import pandas as pd
 import pytest
 
 from search_spaces.schema.ranges import Range
 from study.search.journal import Journal
-from study.search.pruning import pruner, should_prune
-from tests.support import PARTS, mlflow_runs, pairs_of, snapshot, write_lists
+from tests.support import PARTS, mlflow_runs, snapshot, write_lists
 from trainables.data import Interactions
-from trainables.method import Method
 
 SEARCH = ("search", "--encoders", "pLightGCN", "--losses", "RCL", "--seeds", 1)
 LONGER = ("--set", "train.epochs=8", "--set", "train.batch_size=16", "--set", "encoder.dim=8")
@@ -226,15 +223,3 @@ def test_a_setting_that_may_be_none_can_be_searched(quick, results, tmp_path):
         3,
     )
     assert trials_of(results)["loss.floor"].isna().tolist() == [True, False, False]
-
-
-def test_the_first_cut_waits_as_many_steps_for_every_loss():
-    def epoch_of_the_first_cut(loss):
-        halving = pruner(
-            Method("LightGCN", loss, {"train.batch_size": 10}), pairs_of([range(300)], 300)
-        )
-        study = optuna.create_study(direction="maximize", pruner=halving)
-        assert [should_prune(study.ask(), [score] * 20, 0) for score in (1, 0)] == [False, True]
-        return study.trials[1].last_step
-
-    assert (epoch_of_the_first_cut("RCL"), epoch_of_the_first_cut("BPR")) == (10, 10)

@@ -5,18 +5,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
-
-from trainables.encoders import TrainableModel, VectorModel
-from trainables.errors import InputError, match_name
-from trainables.method.plugins import Source, is_plugin
+from trainables.batch import BatchSpec
+from trainables.data import TrainingData
+from trainables.encoders import IterativeModel, TrainableModel, VectorModel
+from trainables.errors import InputError, match_name, validated
+from trainables.method.plugins import Plugin, Source, is_plugin
 from trainables.method.registry import Part, find_encoder, find_loss
-from trainables.settings import Settings, TrainSettings
+from trainables.needs import Needs, Sizes
+from trainables.settings import EpochSettings, Settings, TrainSettings
+from trainables.training.sampling import check_batches, steps_an_epoch
+
+# In-batch losses stop after about a tenth of the epochs that sampled negatives need.
+_USUAL_EPOCHS_IN_BATCH, _USUAL_EPOCHS = 15, 100
 
 
 @dataclass(frozen=True)
 class Method:
-    """Holds only names and plain values, so that any process can rebuild it.
+    """Holds only names, plain values and its plug-ins' text, so that any process can rebuild it.
 
     `Method("pLightGCN", "RCL", {"loss.tau": 0.1})` raises `InputError` if it cannot work.
     """
@@ -24,47 +29,84 @@ class Method:
     encoder: str
     loss: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    sources: Mapping[str, Plugin] = field(default_factory=dict, compare=False, repr=False)
+    """Each plug-in as it was when the method was made. Copies of the method share them."""
 
     def __post_init__(self) -> None:
+        names = [name for name in (self.encoder, self.loss) if name and is_plugin(name)]
+        sources = {name: self.sources.get(name) or Plugin.read(name) for name in names}
+        object.__setattr__(self, "sources", sources)
+        self._check()
+
+    def _check(self) -> None:
         parts = self.parts
-        trains = issubclass(parts["encoder"].cls, TrainableModel)
-        if trains and self.loss is None:
+        model = parts["encoder"].cls
+        takes_steps = issubclass(model, TrainableModel)
+        if takes_steps and self.loss is None:
             raise InputError(f"{self.name} needs a loss, as in {self.name}+BPR")
-        if not trains and self.loss is not None:
+        if not takes_steps and self.loss is not None:
             raise InputError(f"{parts['encoder'].name} takes no gradient steps, so it has no loss")
         settings = self.effective_settings()
-        if not trains:
+        if not takes_steps:
             return
-        model, penalty = parts["encoder"].cls, settings.get("train.penalty", "decay")
         if parts["loss"].cls.needs_vectors and not issubclass(model, VectorModel):
             raise InputError(f"{self.name}: the loss needs vectors; the model only scores pairs")
-        if penalty not in model.penalties:
+        if settings.get("train.penalty", "decay") not in model.penalties:
             raise InputError(f"{self.name} takes train.penalty={' or '.join(model.penalties)}")
 
     @property
     def parts(self) -> dict[str, Part]:
-        parts = {"encoder": find_encoder(self.encoder)}
-        return parts if self.loss is None else parts | {"loss": find_loss(self.loss)}
+        """The `encoder` and, if there is one, the `loss`."""
+        parts = {"encoder": find_encoder(self.sources.get(self.encoder, self.encoder))}
+        if self.loss is not None:
+            parts["loss"] = find_loss(self.sources.get(self.loss, self.loss))
+        return parts
 
     @property
     def name(self) -> str:
+        """What tables call it, such as `MF-BPR`."""
         return "-".join(part.name for part in self.parts.values())
 
     @property
+    def reference(self) -> str:
+        """What a study file calls it, such as `MF+hinge.py:Hinge`."""
+        return self.encoder if self.loss is None else f"{self.encoder}+{self.loss}"
+
+    @property
+    def has_epochs(self) -> bool:
+        """Whether it learns epoch by epoch, by gradient steps or in a way of its own."""
+        return self.loss is not None or issubclass(self.parts["encoder"].cls, IterativeModel)
+
+    @property
+    def needs_graph(self) -> bool:
+        """Whether it reads the knowledge graph."""
+        return self.parts["encoder"].cls.needs_graph
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.parts["encoder"].cls.uses_gpu
+
+    @property
     def fixed(self) -> dict[str, Any]:
-        """The settings that the method's name stands for."""
+        """The settings that the method's name stands for, or that leave its model no choice."""
         parts = self.parts
         fixed = _dotted({section: part.fixed for section, part in parts.items()})
-        penalty, *others = getattr(parts["encoder"].cls, "penalties", [None, None])
-        return fixed if others else fixed | {"train.penalty": penalty}
+        penalties = getattr(parts["encoder"].cls, "penalties", ())
+        if len(penalties) == 1:
+            fixed["train.penalty"] = penalties[0]
+        return fixed
 
     @property
     def sections(self) -> dict[str, type[Settings]]:
+        """The class of the settings under each of `encoder.`, `loss.` and `train.`."""
         sections = {section: part.cls.Config for section, part in self.parts.items()}
-        return sections if self.loss is None else sections | {"train": TrainSettings}
+        if self.has_epochs:
+            sections["train"] = TrainSettings if self.loss else EpochSettings
+        return sections
 
     @property
     def keys(self) -> list[str]:
+        """The dotted name of each setting."""
         return [
             f"{section}.{info.alias or name}"
             for section, config in self.sections.items()
@@ -73,51 +115,89 @@ class Method:
 
     @property
     def plugins(self) -> list[Source]:
-        return [Source.of(name) for name in (self.encoder, self.loss) if name and is_plugin(name)]
+        return [plugin.source for plugin in self.sources.values()]
 
     @property
     def plugin_files(self) -> list[Path]:
-        return [file for source in self.plugins for file in source.files()]
-
-    @property
-    def needs_graph(self) -> bool:
-        return self.parts["encoder"].cls.needs_graph
+        """The user's files that it runs, for pointing at a line when it fails."""
+        return [file for plugin in self.sources.values() for file in plugin.files]
 
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         return replace(self, overrides={**self.overrides, **values})
 
     def configs(self) -> dict[str, Any]:
-        keys, sections = self.keys, self.sections
+        """Return the checked settings of each section."""
+        keys, sections, fixed = self.keys, self.sections, self.fixed
         values: dict[str, dict[str, Any]] = {section: {} for section in sections}
-        for key, value in [*self.overrides.items(), *self.fixed.items()]:
+        for key, value in [*self.overrides.items(), *fixed.items()]:
             section, name = match_name("key", key, keys).split(".", 1)
             values[section][name] = value
         if "loss" in sections:
-            loss = _validated("loss", sections["loss"], values["loss"])
+            loss = validated("loss", sections["loss"], values["loss"])
             for key, value in loss.implied().items():
                 section, name = key.split(".", 1)
                 if key in keys:
                     values[section].setdefault(name, value)
         configs = {
-            section: _validated(section, config, values[section])
+            section: validated(section, config, values[section])
             for section, config in sections.items()
         }
-        for key, value in self.fixed.items():
+        for key, value in fixed.items():
             if self.overrides.get(key, value) != value:
                 raise InputError(f"{key} is {value} in {self.name} by definition")
         return configs
 
     def settings(self) -> dict[str, Any]:
+        """Return every setting by its dotted key."""
         configs = self.configs().items()
         return _dotted({section: config.model_dump(by_alias=True) for section, config in configs})
 
     def effective_settings(self) -> dict[str, Any]:
-        return _dotted({section: config.effective() for section, config in self.configs().items()})
+        """Return the settings that change the method's numbers."""
+        settings = _dotted({name: config.effective() for name, config in self.configs().items()})
+        if "train.block_size" in settings and not self.batch_spec().in_batch:
+            del settings["train.block_size"]
+        return settings
 
     def identity(self) -> dict[str, Any]:
-        """All that decides the method's numbers, and nothing else."""
+        """Return all that decides the method's numbers, and nothing else."""
         code = {section: part.identity for section, part in self.parts.items()}
         return {"code": code, "settings": self.effective_settings()}
+
+    def batch_spec(self) -> BatchSpec:
+        """Return the batch that the loss needs. A method without one has no in-batch negatives."""
+        if self.loss is None:
+            return BatchSpec(in_batch=False)
+        return self.parts["loss"].cls.batch_spec(self.configs()["loss"])
+
+    def check_batches(self, data: TrainingData) -> None:
+        """Raise `InputError` if the loss's batches cannot be drawn from this data."""
+        if self.loss is not None:
+            check_batches(self.batch_spec(), self.configs()["train"], data)
+
+    def steps_an_epoch(self, data: TrainingData) -> int:
+        """Count an epoch's gradient steps. An epoch without a loss counts as one."""
+        if self.loss is None:
+            return 1
+        return steps_an_epoch(self.batch_spec(), self.configs()["train"], data)
+
+    def needs(self, data: TrainingData) -> Needs:
+        """Estimate the seconds of one stage on one core, and its peak memory."""
+        configs, sizes, parts = self.configs(), Sizes.of(data), self.parts
+        model = parts["encoder"].cls.needs(configs["encoder"], sizes)
+        loss = Needs()
+        if self.loss is not None:
+            loss = parts["loss"].cls.needs(configs["loss"], configs["train"], sizes)
+        epochs = self._expected_epochs()
+        seconds = model.total_seconds(epochs, self.steps_an_epoch(data), sizes.pairs)
+        return Needs(seconds + epochs * loss.seconds, model.memory + loss.memory)
+
+    def _expected_epochs(self) -> int:
+        settings = self.settings()
+        cap = settings.get("train.epochs", 0)
+        if settings.get("train.schedule") == "linear":  # it improves until the schedule ends
+            return cap
+        return min(cap, _USUAL_EPOCHS_IN_BATCH if self.batch_spec().in_batch else _USUAL_EPOCHS)
 
 
 def _dotted(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -126,12 +206,3 @@ def _dotted(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         for section, values in sections.items()
         for name, value in values.items()
     }
-
-
-def _validated(section: str, config: type[Settings], values: Mapping[str, Any]) -> Settings:
-    try:
-        return config.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = f"{section}.{first['loc'][0]} = {first['input']!r}" if first["loc"] else section
-        raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error

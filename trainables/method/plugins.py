@@ -142,8 +142,3 @@ def _imports(text: bytes, filename: str) -> list[tuple[int, list[str]]]:
             package = node.module.split(".") if node.module else []
             imports += [(node.level, [*package, alias.name]) for alias in node.names]
     return imports
-
-
-def load(name: str) -> tuple[type, str]:
-    plugin = Plugin.read(name)
-    return plugin.load(), plugin.revision

@@ -10,6 +10,7 @@ class Popularity(Model):
     """Ranks items by their number of training users: the floor for every other method."""
 
     uses_gpu = False
+    seeded = False
     counts: Tensor
 
     def __init__(self, config: Model.Config, data: TrainingData) -> None:
