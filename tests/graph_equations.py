@@ -256,8 +256,8 @@ def cg_kgr(model, w, data, rows, batch):
 
     def score(u, i):
         queries = [w["interacts"] @ p[u]] * c.neighbours
-        user = combine("user_map", p[u], attend(queries, e[model.items_of.ids[u]])).tanh()
-        from_users = attend([w["interacts"] @ e[i]] * c.neighbours, p[model.users_of.ids[i]])
+        user = combine("user_map", p[u], attend(queries, e[model.items_of.ids[u].cpu()])).tanh()
+        from_users = attend([w["interacts"] @ e[i]] * c.neighbours, p[model.users_of.ids[i].cpu()])
         from_users = from_users * (i in data.interactions.items)
 
         def state(node, rounds):

@@ -8,7 +8,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from trainables.encoders import Model, TrainableModel
+from trainables.batch import Vectors
+from trainables.encoders import DotProductModel, IterativeModel, Model, TrainableModel
 from trainables.encoders.collaborative.mf import MF
 from trainables.losses import Loss
 
@@ -39,6 +40,36 @@ class Hooked(MF):
 
     def own_loss(self, batch):
         return (self.pulled - self.epochs - torch.rand(())) ** 2
+
+
+class ALS(IterativeModel, DotProductModel):
+    """Alternating least squares: it has epochs and vectors, but no loss and no gradient."""
+
+    class Config(DotProductModel.Config):
+        dim: int = 6
+        ridge: float = 1.0
+
+    ranges = {"ridge": {"low": 0.1, "high": 10, "log": True}}
+    uses_gpu = False
+
+    def __init__(self, config, data):
+        super().__init__(config, data)
+        self.seen = torch.tensor(data.interactions.matrix().toarray())
+        self.register_buffer("users", torch.zeros(data.n_users, config.dim))
+        self.register_buffer("items", torch.randn(data.n_items, config.dim))
+
+    def solve(self, seen, other):
+        gram = other.T @ other + self.config.ridge * torch.eye(self.config.dim)
+        return torch.linalg.solve(gram, seen @ other, left=False)
+
+    def train_epoch(self):
+        self.users = self.solve(self.seen, self.items)
+        self.items = self.solve(self.seen.T, self.users)
+        lengths = self.users.square().sum() + self.items.square().sum()
+        return (self.seen - self.users @ self.items.T).square().sum() + self.config.ridge * lengths
+
+    def embed(self, users, items):
+        return Vectors(self.users[users], self.items[items])
 
 
 class Constant(Model):

@@ -9,7 +9,7 @@ import torch
 
 from trainables.batch import Batch
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
-from trainables.encoders import TrainableModel, VectorModel
+from trainables.encoders import DotProductModel, TrainableModel
 from trainables.errors import describe_error
 from trainables.host.device import CPU
 from trainables.losses import Loss
@@ -31,7 +31,7 @@ def _expect(holds: object, otherwise: str) -> None:
 
 
 def method_for(name: str) -> Method:
-    """The part, beside the simplest one that completes it."""
+    """Return the part as a method, beside the simplest other part that completes it."""
     is_loss = (
         issubclass(Plugin.read(name).load(), Loss) if is_plugin(name) else name.upper() in LOSSES
     )
@@ -41,20 +41,22 @@ def method_for(name: str) -> Method:
     return Method(name, "BPR", {"train.batch_size": 16}) if trains else Method(name)
 
 
-def _trainer(method: Method, checkpoint: Path | None = None) -> Trainer:
-    """The last user and the last item have no interaction, and that item has no triple."""
+def _trainer(method: Method, checkpoint: Path | None = None, seed: int = 0) -> Trainer:
+    """Return a trainer on data whose last user and last item have no pair and no triple."""
     rng = np.random.default_rng(0)
     drawn = rng.integers(_USERS - 1, size=50), rng.integers(_ITEMS - 1, size=50)
     pairs = Interactions.from_pairs(*drawn, _USERS, _ITEMS)
     items = np.tile(np.arange(_ITEMS - 1), 2)
     triples = np.column_stack([items, np.arange(len(items)) % 2, _ITEMS + items % 4])
     data = TrainingData(pairs, KnowledgeGraph(triples, _ITEMS + 4, 2))
-    return Trainer(method, data, 0, Stage.SELECT, CPU, checkpoint)
+    return Trainer(method, data, seed, Stage.SELECT, CPU, checkpoint)
 
 
-def _trained(method: Method, epochs: int = 1, checkpoint: Path | None = None) -> Trainer:
-    trainer = _trainer(method, checkpoint)
-    trainer.train(epochs if trainer.trains else 0, lambda history: None)
+def _trained(
+    method: Method, epochs: int = 1, checkpoint: Path | None = None, seed: int = 0
+) -> Trainer:
+    trainer = _trainer(method, checkpoint, seed)
+    trainer.train(epochs if trainer.has_epochs else 0, lambda history: None)
     return trainer
 
 
@@ -98,15 +100,14 @@ def a_score_does_not_depend_on_what_else_is_asked(method: Method) -> None:
             _close(model.score_rows(users, items), scores[users, items]),
             "pairs score otherwise than lists",
         )
-        if isinstance(model, VectorModel):
-            some, every = (
-                model.embed(users, items),
-                model.embed(torch.arange(_USERS), torch.arange(_ITEMS)),
-            )
-            alike = _close(some.users, every.users[users]) and _close(
-                some.items, every.items[items]
-            )
-            _expect(alike, "embed must return one row for each id given, repeats included")
+        if isinstance(model, DotProductModel):
+            some = model.embed(users, items)
+            every = model.embed(torch.arange(_USERS), torch.arange(_ITEMS))
+            for rows, all_rows, ids in zip(some, every, (users, items), strict=True):
+                _expect(
+                    _close(rows, all_rows[ids]),
+                    "embed must return one row for each id given, repeats included",
+                )
 
 
 def a_seed_gives_the_same_numbers_also_after_a_resume(method: Method) -> None:
@@ -121,6 +122,13 @@ def a_seed_gives_the_same_numbers_also_after_a_resume(method: Method) -> None:
     _expect(
         torch.equal(resumed, scores),
         "a resumed run differs; keep what changes in parameters or buffers",
+    )
+
+
+def a_model_that_is_not_seeded_has_no_randomness(method: Method) -> None:
+    _expect(
+        torch.equal(_scores(_trained(method, seed=1)), _scores(_trained(method))),
+        "two seeds give different scores; remove `seeded = False`",
     )
 
 
@@ -145,7 +153,7 @@ def steps_move_the_scores_and_lower_the_loss(method: Method) -> None:
     _expect(min(losses[-5:]) < losses[0], "twenty steps on one batch did not lower the loss")
 
 
-_OF_ANY = [
+_OF_ANY: list[Callable[[Method], None]] = [
     every_user_has_a_finite_score_for_every_item,
     a_score_does_not_depend_on_what_else_is_asked,
     a_seed_gives_the_same_numbers_also_after_a_resume,
@@ -157,10 +165,13 @@ _OF_TRAINED: list[Callable[[Method], None]] = [
 
 
 def outcomes(name: str) -> Iterator[tuple[str, str | None]]:
-    """Each check, with why it failed if it did."""
+    """Run each check on a part, and yield its name with why it failed, or with None."""
     method = method_for(name)
     files = method.plugin_files
-    for each in [*(_OF_TRAINED if method.loss else []), *_OF_ANY]:
+    checks = [*_OF_TRAINED, *_OF_ANY] if method.loss else [*_OF_ANY]
+    if not method.parts["encoder"].cls.seeded:
+        checks.append(a_model_that_is_not_seeded_has_no_randomness)
+    for each in checks:
         try:
             each(method)
             fault = None
@@ -170,6 +181,6 @@ def outcomes(name: str) -> Iterator[tuple[str, str | None]]:
 
 
 def check(name: str) -> None:
-    """For a test: `check("my_loss.py:Hinge")`."""
+    """Raise `AssertionError` if a part breaks the contract, as in `check("mine.py:Hinge")`."""
     if faults := [f"{what}: {fault}" for what, fault in outcomes(name) if fault]:
         raise AssertionError("\n".join(faults))

@@ -9,28 +9,22 @@ import torch.nn.functional as F
 
 from tests.equations import adjacency, relative_error
 from tests.support import pairs_of
-from trainables.data import Interactions, TrainingData
+from tests.trainers import first_batch, trainer_of
+from trainables.data import Interactions
 from trainables.evaluation.ranking import Lists
-from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.method import Method
-from trainables.training.trainer import Stage, Trainer
 
 # User 3 and item 8 are isolated.
 PAIRS = pairs_of([[0, 1, 2], [1, 3], [0, 4, 5, 6], [], [2, 7], [1, 5, 7]], n_items=9)
 
 
-def trainer_of(encoder, loss=None, settings=None, pairs=PAIRS, device=CPU):
-    method = Method(encoder, loss, settings or {})
-    return Trainer(method, TrainingData(pairs), 0, Stage.SELECT, device)
-
-
 def check(loss, settings, formula, device, encoder="MF"):
     """`formula` gets the batch, and every user's and item's vector."""
     small = {"encoder.dim": 5, "encoder.init_std": 0.7}
-    trainer = trainer_of(encoder, loss, small | settings, device=device)
+    trainer = trainer_of(encoder, loss, small | settings, PAIRS, device)
     model = trainer.model.eval()
-    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), device))
+    batch = first_batch(trainer)
     ours = trainer.learner.objective(batch)
     ours.backward()
     table = model.table.detach().cpu().double().requires_grad_()
@@ -130,13 +124,13 @@ def test_sampled_softmax_matches_its_formula(device):
 
 @pytest.mark.parametrize("loss", ["NNCF", "MSCL", "SSM", "WSE"])
 def test_a_batch_of_one_row_has_a_finite_loss(loss):
-    trainer = trainer_of("MF", loss, {"train.batch_size": 1})
+    trainer = trainer_of("MF", loss, {"train.batch_size": 1}, PAIRS)
     trainer.train(1, lambda history: None)
     assert trainer.model.table.isfinite().all()
 
 
 def test_slightgcn_keeps_the_last_layer_alone():
-    model, a = trainer_of("sLightGCN", "MSCL").model, adjacency(PAIRS)
+    model, a = trainer_of("sLightGCN", "MSCL", {}, PAIRS).model, adjacency(PAIRS)
     scale = a.sum(1).clamp(min=1) ** -0.5
     exact = (scale[:, None] * a * scale).matrix_power(2) @ model.table.double()
     assert relative_error(torch.cat(model.all_vectors()), exact) < 1e-5
@@ -179,7 +173,7 @@ def test_no_more_item_matrices_are_held_than_the_model_needs(encoder, matrices):
     rng = np.random.default_rng(0)
     pairs = Interactions.from_pairs(*rng.integers(2000, size=(2, 6000)), 2000, 2000)
     tracemalloc.start()
-    trainer_of(encoder, pairs=pairs)
+    trainer_of(encoder, None, {}, pairs)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < matrices * 4 * 2000**2
@@ -187,7 +181,7 @@ def test_no_more_item_matrices_are_held_than_the_model_needs(encoder, matrices):
 
 def test_ease_refuses_a_catalogue_that_cannot_fit_and_says_what_it_needs():
     with pytest.raises(MemoryError, match=r"needs 40\d\d\d\.\d GB for 3,200,000 items"):
-        trainer_of("EASE", pairs=PAIRS.resized(6, 3_200_000))
+        trainer_of("EASE", None, {}, PAIRS.resized(6, 3_200_000))
 
 
 def test_peak_memory_is_counted_anew_for_each_cell():

@@ -6,13 +6,14 @@ from trainables.method.registry import ENCODERS, LOSSES
 START = """
 import os, torch
 from trainables.batch import Vectors
-from trainables.encoders import Encoder
+from trainables.encoders import Encoder, FittedModel
 from trainables.losses import Loss
 """
 LOSS = (
     START + "class Mine(Loss):\n    calls = 0\n    def forward(self, output, batch):\n        {}\n"
 )
 ENCODER = START + "class Mine(Encoder):\n    def embed(self, users, items):\n        {}\n"
+FITTED = START + "class Mine(FittedModel):\n    scorer = None\n    def fit(self, data, device): {}"
 
 
 @pytest.mark.parametrize("name", [*ENCODERS, *LOSSES])
@@ -48,6 +49,8 @@ def test_every_built_in_part_keeps_the_contract(name):
             "return Vectors(*(torch.dropout(r, 0.5, True) for r in self.table_rows(users, items)))",
             "scoring twice",
         ),
+        (ENCODER + "    seeded = False", "return self.table_rows(users, items)", "two seeds"),
+        (FITTED, "self.counts = data.interactions.item_degrees", "fit sets self.counts"),
     ],
 )
 def test_a_broken_part_is_told_why(tmp_path, template, line, fault):

@@ -13,6 +13,7 @@ from study.datasets.splits import split_labelled
 from tests import graph_equations
 from tests.equations import relative_error
 from tests.support import as_set, pairs_of
+from tests.trainers import first_batch, trainer_of
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import TrainableModel
@@ -20,10 +21,9 @@ from trainables.encoders.base import joined
 from trainables.encoders.knowledge import cg_kgr, per
 from trainables.encoders.knowledge.common import neighbourhood
 from trainables.encoders.knowledge.common.triple_sets import Seeds, grow
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, sample_lists
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triples, sample_lists
 from trainables.host.device import CPU
 from trainables.method import Method
-from trainables.training.trainer import Stage, Trainer
 
 # Item 5 has no triple, entity 10 is isolated, user 4 has no positive and item 4 no user.
 TRIPLES = [[0, 0, 6], [1, 0, 6], [2, 0, 7], [3, 0, 7], [0, 1, 8], [0, 1, 9], [3, 1, 8], [4, 1, 8]]
@@ -63,10 +63,10 @@ CASES = [
 MODELS = list(dict.fromkeys(name for name, _, _ in CASES))
 
 
-def trainer_of(name, loss, settings, data=DATA, device=CPU, seed=0, **train):
+def small_trainer(name, loss, settings, data=DATA, device=CPU, **train):
     values = {f"encoder.{key}": value for key, value in ({"dim": 8} | settings).items()}
     values |= {f"train.{key}": value for key, value in train.items()}
-    return Trainer(Method(name, loss, values), data, seed, Stage.SELECT, device)
+    return trainer_of(name, loss, values, data, device)
 
 
 def float64_weights(model):
@@ -84,13 +84,13 @@ def check_gradients(model, weights):
 @pytest.mark.parametrize("loss", ["BPR", "CE"])
 @pytest.mark.parametrize(("name", "equations", "settings"), CASES)
 def test_value_and_gradient_match_the_equations(name, equations, settings, loss, device):
-    trainer = trainer_of(name, loss, settings, device=device)
+    trainer = small_trainer(name, loss, settings, device=device)
     model, transcription = trainer.model, getattr(graph_equations, equations)
     for parameter in model.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
     if loss == "CE":  # after two, KGAT has trained TransR and refreshed its attention
         model.start_epoch(), model.start_epoch(), model.zero_grad()
-    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), device))
+    batch = first_batch(trainer)
     rows = list(zip(*(column.tolist() for column in batch.rows()), strict=True))
     torch.manual_seed(1)
     ours = trainer.learner.objective(batch)
@@ -122,7 +122,7 @@ def test_value_and_gradient_match_the_equations(name, equations, settings, loss,
 def test_ranking_items_in_chunks_gives_the_scores_of_pairs(name, monkeypatch):
     monkeypatch.setattr(neighbourhood, "_MOST_ITEMS_AT_ONCE", 4)
     monkeypatch.setattr(cg_kgr, "_SUMMARIES_AT_ONCE", 4)
-    model, users = trainer_of(name, "CE", ONE_HOP).model.eval(), torch.tensor([3, 0, 4])
+    model, users = small_trainer(name, "CE", ONE_HOP).model.eval(), torch.tensor([3, 0, 4])
     assert relative_error(model.scorer()(users), TrainableModel.scorer(model)(users)) < 1e-5
 
 
@@ -139,7 +139,7 @@ def test_chunks_of_scores_are_let_go_as_they_are_joined():
 
 
 def test_kgats_transr_phase_matches_its_equations_and_moves_the_weights():
-    model = trainer_of("KGAT", "BPR", {"triple_l2": 0.1}).model
+    model = small_trainer("KGAT", "BPR", {"triple_l2": 0.1}).model
     triples = model.edges.with_false_tails(np.arange(len(model.edges)), np.random.default_rng(0))
     weights = float64_weights(model)
     ranking, norms = graph_equations.transr(weights, weights["table"], triples)
@@ -183,16 +183,18 @@ def test_seeds_are_the_sets_of_the_paper():
 
 @pytest.mark.parametrize("size", [2, 4, 200])
 def test_each_layer_grows_from_the_one_before_with_replacement_only_when_short(size):
-    triples = Triples.of(DATA, GraphConfig())
-    for seeds, layers in zip(
-        [[0, 1], [3], [4]], grow(triples, map(np.array, [[0, 1], [3], [4]]), 3, size), strict=True
-    ):
+    triples = Triples.of(DATA, KnowledgeConfig())
+    all_seeds = [[0, 1], [3], [4]]
+    grown = grow(triples, map(np.array, all_seeds), 3, size, np.random.default_rng(0))
+    for seeds, layers in zip(all_seeds, grown, strict=True):
         heads, before = seeds, None
         for layer in layers:
             options = set(np.flatnonzero(np.isin(triples.heads, heads)))
-            if options:
-                assert set(layer) <= options
-                assert len(set(layer)) == min(size, len(options)) or len(options) < size < 200
+            assert len(layer) == size
+            if len(options) >= size:
+                assert set(layer) <= options and len(set(layer)) == size
+            elif options:  # drawn with replacement, so 200 draws find every one of the few
+                assert set(layer) == options if size == 200 else set(layer) <= options
             else:
                 assert layer.tolist() == before
             heads, before = triples.tails[layer], layer.tolist()
@@ -202,15 +204,15 @@ def test_each_model_grows_its_sets_from_the_right_seeds_and_in_the_right_directi
     def heads(sets, row, layer=0):
         return set(sets.heads[row, layer].tolist())
 
-    local, non_local = trainer_of("KGIC", "BPR", {"local_size": 300}).model.graphs
+    local, non_local = small_trainer("KGIC", "BPR", {"local_size": 300}).model.graphs
     user, item = 2, DATA.n_users + 5
     assert (heads(local, user), heads(non_local, user)) == ({0, 5}, {0, 1, 2, 5})
     assert (heads(local, item), heads(non_local, item)) == ({5}, {0, 5})
     assert heads(local, user, layer=1) == {5, 6, 8, 9}  # 8 and 9 head only reversed triples
 
-    ckan = trainer_of("CKAN", "CE", {"user_size": 300}).model
+    ckan = small_trainer("CKAN", "CE", {"user_size": 300}).model
     assert (heads(ckan.user_sets, user), heads(ckan.item_sets, 3)) == ({0, 5}, {1, 3})
-    ripples = trainer_of("RippleNet", "CE", {"ripple_size": 300}).model.sets
+    ripples = small_trainer("RippleNet", "CE", {"ripple_size": 300}).model.sets
     assert heads(ripples, user, layer=1) == heads(ckan.user_sets, user, layer=1) == {5, 6}
 
 
@@ -234,7 +236,7 @@ def test_held_out_and_label_0_rows_reach_no_set_or_graph(name):
     assert all(as_set(train.interactions).isdisjoint(as_set(rows)) for rows in others)
 
     def built(data):
-        model = trainer_of(name, "BPR", {}, data).model.eval()
+        model = small_trainer(name, "BPR", {}, data).model.eval()
         buffers = {
             key: value for key, value in model.named_buffers() if key not in ("codes", "labels")
         }
@@ -251,7 +253,7 @@ def test_held_out_and_label_0_rows_reach_no_set_or_graph(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_graph_with_one_relation_trains_to_finite_values(name, second_tail):
     graph = KnowledgeGraph(np.array([[0, 0, 6], [1, 0, second_tail]]), n_entities=8, n_relations=1)
-    trainer = trainer_of(name, "BPR", {}, replace(DATA, graph=graph))
+    trainer = small_trainer(name, "BPR", {}, replace(DATA, graph=graph))
     trainer.train(3, lambda history: None)
     assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
     assert trainer.model.eval().scorer()(torch.arange(5)).isfinite().all()
@@ -259,11 +261,12 @@ def test_a_graph_with_one_relation_trains_to_finite_values(name, second_tail):
 
 @pytest.mark.parametrize("loss", ["BPR", "CE", "CL", "WCL", "PCL", "RCL"])
 def test_kgic_trains_with_every_loss(loss):
-    trainer = trainer_of("KGIC", loss, {}, lr=0.02)
+    trainer = small_trainer("KGIC", loss, {}, lr=0.02)
     trainer.train(10, lambda history: None)
-    assert trainer.history[-1]["loss"] < trainer.history[0]["loss"]
+    assert trainer.history[-1].loss < trainer.history[0].loss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["KGIC", "KGAT", "KGIN", "CG-KGR", "CKE"])
 def test_a_resumed_cell_gives_the_same_numbers_and_tests_its_best_epoch(name, tmp_path):
     split = labelled_split()
@@ -303,6 +306,7 @@ def signal_in_the_graph():
     return split_labelled(Dataset("genres", rows(0), [], [], None, negatives, graph), 0).selection
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_each_model_beats_itself_with_a_shuffled_graph(name):
     data = signal_in_the_graph()
@@ -313,7 +317,7 @@ def test_each_model_beats_itself_with_a_shuffled_graph(name):
         settings = small.get(name, {}) | {"shuffle_graph": shuffled}
         # CKE's item offsets would learn the rows by heart before TransR had taught it anything.
         l2 = 1e-3 if name == "CKE" else 1e-4
-        trainer = trainer_of(name, "BPR", settings, data.train, lr=0.03, epochs=30, l2=l2)
+        trainer = small_trainer(name, "BPR", settings, data.train, lr=0.03, epochs=30, l2=l2)
         return trainer.train_until_best(data.validation, lambda history: None).metrics["auc"]
 
     assert auc(shuffled=False) > auc(shuffled=True) + 0.05

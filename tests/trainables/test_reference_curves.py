@@ -14,6 +14,7 @@ from study.datasets import demo
 from study.datasets.splits import split_for_ranking, split_labelled
 from trainables.cell import Cell, run_cell
 from trainables.method import Method
+from trainables.method.registry import ENCODERS, LOSSES
 
 FILE = Path(__file__).with_name("reference_curves.json")
 SHORT = {"train.epochs": 3, "train.batch_size": 256, "train.lr": 0.005, "encoder.dim": 16}
@@ -34,6 +35,9 @@ METHODS = [
     *(Method(name, "CE", SHORT) for name in ("RippleNet", "KGCN", "KGNN-LS", "CKAN", "CG-KGR")),
     Method("KGAT", "BPR", SHORT | {"encoder.dropout": 0}),
     Method("KGIN", "BPR", SHORT | {"encoder.dropout": 0, "train.negative_rows": "fixed"}),
+    Method("wLightGCN", "PCL", SHORT | {"encoder.layer_weights": "fixed", "encoder.alpha0": 0.2}),
+    Method("NGCF", "BPR", SHORT),  # with dropout, whose draws follow the graph's cache order
+    Method("KGAT", "CE", SHORT),
 ]
 
 
@@ -49,6 +53,12 @@ def measure(method):
     }
 
 
+def test_every_built_in_part_has_a_reference_curve():
+    covered = {part.name for method in METHODS for part in method.parts.values()}
+    assert covered == {*ENCODERS, *LOSSES}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_a_key_always_stands_for_the_same_numbers(method):
     key, curve = measure(method)

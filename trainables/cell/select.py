@@ -77,10 +77,9 @@ class Selection:
     def best_model(self, data: SelectionData, results: Path, device: torch.device) -> Trainer:
         """Return a trainer that holds the finished stage's model at its best epoch."""
         folder = self.folder(results)
-        trainer = Trainer(self.method, data.train, self.seed, Stage.SELECT, device)
-        if folder.weights.exists():
-            trainer.load_weights(folder.weights)
-        else:  # a search drops the weights of its losers; the same seed trains them again
+        weights = folder.weights if folder.weights.exists() else None
+        trainer = Trainer(self.method, data.train, self.seed, Stage.SELECT, device, weights=weights)
+        if weights is None:  # a search drops its losers' weights; the same seed trains them again
             trainer.train(folder.selection_result().best_epoch, lambda history: None)
         return trainer
 

@@ -26,7 +26,10 @@ class FittedModel(Model):
 
     @abstractmethod
     def fit(self, data: TrainingData, device: torch.device) -> None:
-        """Learn from `data`, and keep every result with `self.register_buffer`."""
+        """Learn from `data`, and keep every result with `self.register_buffer`.
+
+        The model is still on the CPU, and moves to `device` afterwards.
+        """
 
     def ensure_fitted(self, data: TrainingData, device: torch.device) -> None:
         """Call `fit`, unless the model was fitted or loaded before."""

@@ -12,7 +12,7 @@ from trainables import kernels
 
 
 def weighted_means(table: Tensor, rows: Tensor, weights: Tensor, which: Tensor) -> Tensor:
-    """For each set along the last axis: the mean of `table[rows]`, weighted by `weights[which]`."""
+    """Return the mean of `table[rows]` over the last axis, weighted by `weights[which]`."""
     shape, size = rows.shape[:-1], rows.shape[-1]
     rows, which = rows.reshape(-1, size).contiguous(), which.reshape(-1, size).contiguous()
     if kernels.compiled(table):
@@ -56,6 +56,7 @@ def _backward(
     by_table: np.ndarray,
     by_weights: np.ndarray,
 ) -> None:
+    """Add each set's share of the gradient to `by_table` and `by_weights`."""
     for n in range(len(rows)):
         gradient, size = gradients[n], rows.shape[1]
         share = np.float32(0)

@@ -1,43 +1,49 @@
-"""The one training loop: epochs, stopping and the checkpoint."""
+"""The one training loop: it builds and fits a model, runs its epochs, and stops them."""
 
-import io
-import logging
 import math
 import time
-import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from trainables.data import HeldOut, TrainingData
+from trainables.encoders import FittedModel, IterativeModel
 from trainables.errors import Diverged
-from trainables.evaluation import evaluate, selection_score
+from trainables.evaluation import evaluate, task_of
+from trainables.host.device import CPU
 from trainables.host.runtime import seed_everything
-from trainables.losses import Loss
 from trainables.method import Method
+from trainables.metrics import selection_score
 from trainables.settings import TrainSettings
-from trainables.storage.files import replacing
+from trainables.storage.records import Epoch
+from trainables.training.checkpoint import Checkpoint, load_tensors, save_tensors
+from trainables.training.checkpoint import is_whole as is_whole
 from trainables.training.step import GradientLearner
+from trainables.training.timing import timed
 
 REVISION = 1
 
-Epoch = dict[str, Any]
-"""epoch, steps and seconds so far, timestamp, loss, and `metrics` if the epoch was scored."""
 OnEpoch = Callable[[list[Epoch]], None]
+"""Called with the history so far, after each epoch."""
 
 
 class Stage(IntEnum):
+    """Choosing the number of epochs, or training the tested model. Each has its own draws."""
+
     SELECT = 0
     FINAL = 1
 
 
 @dataclass(frozen=True)
-class Choice:
+class BestEpoch:
+    """The epoch that scored best, with its scores. It is 0 for a model that has no epochs."""
+
     history: list[Epoch]
     best_epoch: int
     metrics: dict[str, float]
@@ -45,8 +51,25 @@ class Choice:
     """The cap came before patience ran out, and the best epoch lies in its last fifth."""
 
 
+@dataclass(frozen=True)
+class OwnLearner:
+    """Drives a model that trains its own epochs, in the shape of `GradientLearner`."""
+
+    model: IterativeModel
+    steps: int = 1
+    optimisers: Sequence[torch.optim.Optimizer] = ()
+
+    def train_epoch(self, epochs_done: int, rng: np.random.Generator) -> dict[str, float]:
+        """Run the model's epoch, and return its objective as `loss`."""
+        return {"loss": torch.as_tensor(self.model.train_epoch(), dtype=torch.float64).item()}
+
+
 class Trainer:
-    """Trains one method on one set of training data, resuming from `checkpoint` if it exists."""
+    """Trains one method on one set of training data.
+
+    The model is ready to score once the trainer is made: fitted, resumed from `checkpoint` if that
+    exists, or loaded from the `weights` that `save_weights` wrote.
+    """
 
     def __init__(
         self,
@@ -56,125 +79,162 @@ class Trainer:
         stage: Stage,
         device: torch.device,
         checkpoint: Path | None = None,
+        *,
+        weights: Path | None = None,
     ) -> None:
-        self.data, self.entropy, self.device = data, (seed, int(stage)), device
-        self.checkpoint, self._made = checkpoint, time.perf_counter()
+        self._made = time.perf_counter()
+        self.data, self.entropy = data, (seed, int(stage))
+        self.checkpoint = Checkpoint(checkpoint) if checkpoint else None
         self.history: list[Epoch] = []
         self.best_state: dict[str, Tensor] = {}
+
         seed_everything(*self.entropy, 0)
         configs = method.configs()
         self.modules = nn.ModuleDict(
             {section: part.cls(configs[section], data) for section, part in method.parts.items()}
-        ).to(device)
+        )
         self.model: Any = self.modules["encoder"]
-        self.trains = method.loss is not None
-        if self.trains:
-            self.settings: TrainSettings = configs["train"]
-            loss = cast(Loss, self.modules["loss"])
-            self.learner = GradientLearner(self.model, loss, self.settings, data, device)
-            self._resume()
+        self.device = device if self.model.uses_gpu else CPU
+        self.settings: Any = configs.get("train")
+        self.has_epochs = self.settings is not None
+
+        saved = self.checkpoint.read() if self.checkpoint and not weights else None
+        self._is_saved = saved is not None
+        if weights:
+            self._load(load_tensors(weights))
+        elif saved is None:
+            self._fit()
+        elif self.has_epochs:
+            self._load(saved["modules"], "encoder.")
+        else:
+            self._load(saved)
+        self.modules.to(self.device)
+
+        if self.has_epochs:
+            self.learner = self._make_learner()
+            if saved is not None:
+                self._resume(saved)
         self._resumed_seconds = self._training_seconds()
 
     def seconds(self) -> float:
-        """Since this trainer was made, and the epochs that its checkpoint already held."""
+        """Return the time since this trainer was made, plus that of the epochs that it resumed."""
         return round(self._resumed_seconds + time.perf_counter() - self._made, 3)
 
     def train(self, epochs: int, on_epoch: OnEpoch) -> None:
-        """Train for a known number of epochs, scoring nothing."""
+        """Train for a known number of epochs, scoring nothing. The checkpoint ends up to date."""
         while len(self.history) < epochs:
-            self.history.append(self._epoch())
-            self._save()
-            on_epoch(self.history)
+            self._finish_epoch(self._train_epoch(), on_epoch)
+        if self.checkpoint and not self._is_saved:
+            self._save(self.checkpoint)
 
-    def train_until_best(self, watched: HeldOut, on_epoch: OnEpoch) -> Choice:
+    def train_until_best(self, watched: HeldOut, on_epoch: OnEpoch) -> BestEpoch:
         """Train until the score on `watched` stops rising. The model ends at its best epoch."""
-        if not self.trains:
-            return Choice([], 0, self.score(watched), capped=False)
-        settings = self.settings
-        patience = max(settings.patience, math.ceil(settings.patience_steps / self.learner.steps))
-        while len(self.history) < min(settings.epochs, self._best_epoch() + patience):
-            self.history.append(self._epoch() | {"metrics": self.score(watched)})
-            if self._best_epoch() == len(self.history):
-                state = self.model.state_dict()
-                self.best_state = {name: value.clone() for name, value in state.items()}
-            self._save()
-            on_epoch(self.history)
+        if not self.has_epochs:
+            return BestEpoch([], 0, self.score(watched), capped=False)
+        cap, patience = self.settings.epochs, self._patience()
+        task = task_of(watched)
+        scores = [selection_score(epoch.metrics, task) for epoch in self.history]
+        while len(scores) < min(cap, _best_epoch(scores) + patience):
+            epoch = self._train_epoch().replace(metrics=self.score(watched))
+            scores.append(selection_score(epoch.metrics, task))
+            if _best_epoch(scores) == len(scores):
+                self._keep_best()
+            self._finish_epoch(epoch, on_epoch)
         self.model.load_state_dict(self.best_state)
-        best = self._best_epoch()
-        capped = settings.epochs - best < min(patience, max(2, settings.epochs / 5))
-        return Choice(self.history, best, self.history[best - 1]["metrics"], capped)
+        self._is_saved = False
+        best = _best_epoch(scores)
+        capped = cap - best < min(patience, max(2, cap / 5))
+        return BestEpoch(self.history, best, self.history[best - 1].metrics, capped)
 
     def score(self, held_out: HeldOut) -> dict[str, float]:
+        """Return the model's metrics on `held_out`."""
         return evaluate(self.model, self.data.interactions, held_out, self.device)
 
     def save_weights(self, path: Path) -> None:
-        _save_tensors({name: value.cpu() for name, value in self.model.state_dict().items()}, path)
+        """Write the model's `state_dict`."""
+        if self.checkpoint and self._is_saved and not self.has_epochs:
+            self.checkpoint.path.replace(path)  # the same content, which may be gigabytes
+            self._is_saved = False
+        else:
+            save_tensors(self._weights(), path)
 
-    def load_weights(self, path: Path) -> None:
-        self.model.load_state_dict(torch.load(path, map_location=self.device, weights_only=True))
+    def _fit(self) -> None:
+        if isinstance(self.model, FittedModel):
+            self.model.ensure_fitted(self.data, self.device)
+
+    def _load(self, state: dict[str, Tensor], prefix: str = "") -> None:
+        """Load the model's state, or with a prefix the loss's too."""
+        if f"{prefix}fitted" not in state:
+            self._fit()  # release 0.1 saved no result of `fit`, and the same seed gives it again
+        (self.modules if prefix else self.model).load_state_dict(state)
+
+    def _make_learner(self) -> Any:
+        if "loss" not in self.modules:
+            return OwnLearner(self.model)
+        loss: Any = self.modules["loss"]
+        return GradientLearner(self.model, loss, self.settings, self.data, self.device)
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        for optimiser, state in zip(self.learner.optimisers, saved["optimisers"], strict=True):
+            optimiser.load_state_dict(state)
+        self.history = [Epoch.model_validate(epoch) for epoch in saved["history"]]
+        self.best_state = saved["best"]
+
+    def _patience(self) -> int:
+        """Return how many epochs to wait for a better score."""
+        if not isinstance(self.settings, TrainSettings):
+            return self.settings.patience
+        in_steps = math.ceil(self.settings.patience_steps / self.learner.steps)
+        return max(self.settings.patience, in_steps)
 
     def _training_seconds(self) -> float:
-        return self.history[-1]["seconds"] if self.history else 0.0
+        return self.history[-1].seconds if self.history else 0.0
 
-    def _best_epoch(self) -> int:
-        scores = [selection_score(epoch["metrics"]) for epoch in self.history]
-        return scores.index(max(scores)) + 1 if scores else 0
-
-    def _epoch(self) -> Epoch:
-        started, done, steps = time.perf_counter(), len(self.history), self.learner.steps
+    def _train_epoch(self) -> Epoch:
+        done = len(self.history)
         rng = seed_everything(*self.entropy, done + 1)
         self.modules.train()
-        terms = self.learner.train_epoch(done, rng)
+        terms, seconds = timed(lambda: self.learner.train_epoch(done, rng), self.device)
         loss = terms.pop("loss")
         if not math.isfinite(loss):
             raise Diverged(f"the loss became {loss} in epoch {done + 1}")
-        return {
-            "epoch": done + 1,
-            "steps": (done + 1) * steps,
-            "seconds": round(self._training_seconds() + time.perf_counter() - started, 4),
-            "timestamp": round(time.time(), 3),
-            "loss": loss,
-            **({"terms": terms} if terms else {}),
-        }
+        epoch = Epoch(
+            epoch=done + 1,
+            steps=(done + 1) * self.learner.steps,
+            seconds=round(self._training_seconds() + seconds, 4),
+            timestamp=round(time.time(), 3),
+            loss=loss,
+        )
+        return epoch.replace(terms=terms) if terms else epoch
 
-    def _save(self) -> None:
-        if self.checkpoint is None:
-            return
-        state = {
-            "modules": self.modules.state_dict(),
-            "optimisers": [each.state_dict() for each in self.learner.optimisers],
-            "history": self.history,
-            "best": self.best_state,
-        }
-        # A checkpoint lost to a power cut costs only time, so it is not worth a sync an epoch.
-        _save_tensors(state, self.checkpoint, durable=False)
+    def _finish_epoch(self, epoch: Epoch, on_epoch: OnEpoch) -> None:
+        self.history.append(epoch)
+        self._is_saved = False
+        if self.checkpoint and self.checkpoint.is_due:
+            self._save(self.checkpoint)
+        on_epoch([epoch.as_json() for epoch in self.history])  # type: ignore[misc]
 
-    def _resume(self) -> None:
-        if self.checkpoint is None or not self.checkpoint.exists():
-            return
-        if not is_whole(self.checkpoint):
-            logging.getLogger(__name__).warning(
-                "%s is cut short or damaged, so its stage starts again", self.checkpoint
-            )
-            return
-        state = torch.load(self.checkpoint, map_location=self.device, weights_only=True)
-        self.modules.load_state_dict(state["modules"])
-        for optimiser, stored in zip(self.learner.optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(stored)
-        self.history, self.best_state = state["history"], state["best"]
+    def _keep_best(self) -> None:
+        self.best_state = {}  # let the old copy go before the new one is made
+        self.best_state = {name: value.clone() for name, value in self.model.state_dict().items()}
 
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.cpu() for name, value in self.model.state_dict().items()}
 
-def _save_tensors(state: dict[str, Any], path: Path, *, durable: bool = True) -> None:
-    # torch reports a full disk as an obscure RuntimeError; a plain write names the cause.
-    buffer = io.BytesIO()
-    torch.save(state, buffer)
-    with replacing(path, durable=durable) as file:
-        file.write(buffer.getbuffer())
+    def _save(self, checkpoint: Checkpoint) -> None:
+        if self.has_epochs:
+            state = {
+                "modules": self.modules.state_dict(),
+                "optimisers": [optimiser.state_dict() for optimiser in self.learner.optimisers],
+                "history": [epoch.as_json() for epoch in self.history],
+                "best": self.best_state,
+            }
+            checkpoint.write(state)
+        else:
+            checkpoint.write(self._weights(), durable=True)  # it may become the weights file
+        self._is_saved = True
 
 
-def is_whole(tensors: Path) -> bool:
-    try:
-        with zipfile.ZipFile(tensors) as archive:
-            return archive.testzip() is None
-    except zipfile.BadZipFile:
-        return False
+def _best_epoch(scores: list[float]) -> int:
+    """Return the first epoch with the highest score, counted from 1, or 0 if there is none."""
+    return scores.index(max(scores)) + 1 if scores else 0

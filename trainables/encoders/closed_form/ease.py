@@ -4,10 +4,9 @@ import torch
 from pydantic import PositiveFloat
 from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
 from trainables.data import TrainingData
-from trainables.encoders.base import Model, Scorer
+from trainables.encoders.closed_form.item_item import ItemItemModel
 from trainables.errors import Diverged
 from trainables.host.memory import available_bytes
 from trainables.needs import Needs, Sizes, to_rank
@@ -15,47 +14,43 @@ from trainables.needs import Needs, Sizes, to_rank
 _BLOCK = 512
 
 
-class EASE(Model):
+class EASE(ItemItemModel):
     """A ridge regression of each item on the others, in closed form (Steck, 2019)."""
 
-    class Config(Model.Config):
+    class Config(ItemItemModel.Config):
         ridge: PositiveFloat = 200
         """The L2 penalty on the item-to-item weights."""
 
     ranges = {"ridge": {"low": 1.0, "high": 5000.0, "log": True}}
 
-    seeded = False
-    uses_gpu = False
-
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
         return to_rank(sizes) + Needs(
             seconds=3e-11 * sizes.items**3,
-            memory=4 * sizes.items * (sizes.items + 4 * _BLOCK),
+            memory=_bytes_to_fit(sizes.items),
             scoring_seconds=5e-10 * sizes.pairs * sizes.items,
         )
 
-    def __init__(self, config: Config, data: TrainingData) -> None:
-        super().__init__(config, data)
-        needed, free = 4 * data.n_items * (data.n_items + 4 * _BLOCK), available_bytes()
+    def fit(self, data: TrainingData, device: torch.device) -> None:
+        needed, free = _bytes_to_fit(data.n_items), available_bytes()
         if needed > free:
             raise MemoryError(
                 f"EASE needs {needed / 1e9:.1f} GB for {data.n_items:,} items, "
                 f"and {free / 1e9:.1f} GB is free"
             )
-        self.seen = data.interactions.matrix()
-        self.weights = _inverse_in_place(_gram(self.seen, config.ridge))
-        self.weights /= -self.weights.diagonal().copy()
-        np.fill_diagonal(self.weights, 0)
+        weights = _inverse_in_place(_gram(self.seen, self.config.ridge))
+        weights /= -weights.diagonal().copy()
+        np.fill_diagonal(weights, 0)
+        self.keep_weights(weights)
 
-    def scorer(self) -> Scorer:
-        def score(users: Tensor) -> Tensor:
-            return torch.from_numpy(self.seen[users.cpu().numpy()] @ self.weights).to(users.device)
 
-        return score
+def _bytes_to_fit(n_items: int) -> int:
+    """Return the size of the float32 matrix, and of the blocks that are worked on beside it."""
+    return 4 * n_items * (n_items + 4 * _BLOCK)
 
 
 def _gram(seen: scipy.sparse.csr_array, ridge: float) -> np.ndarray:
+    """Return `seen.T @ seen + ridge * I` as a dense matrix, built a block of rows at a time."""
     by_item, n_items = seen.T.tocsr(), seen.shape[1]
     gram = np.empty((n_items, n_items), np.float32)
     for first in range(0, n_items, _BLOCK):
@@ -65,7 +60,8 @@ def _gram(seen: scipy.sparse.csr_array, ridge: float) -> np.ndarray:
 
 
 def _inverse_in_place(gram: np.ndarray) -> np.ndarray:
-    """The transpose is the same matrix, in the order that LAPACK overwrites without a copy."""
+    """Invert a symmetric positive definite matrix by Cholesky's method, overwriting it."""
+    # The transpose is the same matrix, in the order that LAPACK overwrites without a copy.
     with threadpool_limits(1, "blas"):  # threaded OpenBLAS crashes on tens of thousands of items
         factor, failed = lapack.spotrf(gram.T, overwrite_a=True, clean=False)
         if failed:

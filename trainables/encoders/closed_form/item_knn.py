@@ -4,19 +4,18 @@ import numpy as np
 import scipy.sparse
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
 
 from trainables.data import TrainingData
-from trainables.encoders.base import Model, Scorer
+from trainables.encoders.closed_form.item_item import ItemItemModel
 from trainables.needs import Needs, Sizes, to_rank
 
 _PAIRS_AT_ONCE = 1 << 24
 
 
-class ItemKNN(Model):
+class ItemKNN(ItemItemModel):
     """Each item's mean, moved by how the user differs from it on its most correlated items."""
 
-    class Config(Model.Config):
+    class Config(ItemItemModel.Config):
         nearest: PositiveInt = 150
         """How many other items each candidate keeps."""
         averaged: bool = True
@@ -30,9 +29,6 @@ class ItemKNN(Model):
         "averaged": {"choices": [True, False]},
     }
 
-    seeded = False
-    uses_gpu = False
-
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
         kept = sizes.items * min(config.nearest, sizes.items)
@@ -42,26 +38,17 @@ class ItemKNN(Model):
             scoring_seconds=2e-8 * sizes.pairs * kept / sizes.items,
         )
 
-    def __init__(self, config: Config, data: TrainingData) -> None:
-        super().__init__(config, data)
-        self.seen = data.interactions.matrix()
+    def fit(self, data: TrainingData, device: torch.device) -> None:
         means = data.interactions.item_degrees / data.n_users
-        weights = _nearest(self.seen, means, config.nearest)
-        if config.averaged:
+        weights = _nearest(self.seen, means, self.config.nearest)
+        if self.config.averaged:
             weights = scipy.sparse.diags_array(1 / weights.sum(1).clip(min=1e-30)) @ weights
-        self.base = (means - weights @ means).astype(np.float32)
-        self.by_neighbour = scipy.sparse.csr_array(weights.T, dtype=np.float32)
-
-    def scorer(self) -> Scorer:
-        def score(users: Tensor) -> Tensor:
-            moved = (self.seen[users.cpu().numpy()] @ self.by_neighbour).toarray()
-            return torch.from_numpy(moved + self.base).to(users.device)
-
-        return score
+        bias = (means - weights @ means).astype(np.float32)
+        self.keep_weights(scipy.sparse.csr_array(weights.T, dtype=np.float32), bias)
 
 
 def _nearest(seen: scipy.sparse.csr_array, means: np.ndarray, kept: int) -> scipy.sparse.csr_array:
-    """Row i: the largest positive Pearson correlations of item i with other items.
+    """Return, in row i, the largest positive Pearson correlations of item i with others.
 
     Items that share no user correlate negatively, so the sparse product holds every candidate.
     """
@@ -73,9 +60,8 @@ def _nearest(seen: scipy.sparse.csr_array, means: np.ndarray, kept: int) -> scip
         shared = by_item[first : first + size] @ seen
         for item, (start, end) in enumerate(pairwise(shared.indptr), start=first):
             others, counts = shared.indices[start:end], shared.data[start:end].astype(float)
-            pearson = (
-                (counts / n_users - means[item] * means[others]) * scales[item] * scales[others]
-            )
+            covariance = counts / n_users - means[item] * means[others]
+            pearson = covariance * scales[item] * scales[others]
             pearson[others == item] = 0
             best = np.lexsort((others, -pearson))[:kept]
             best = best[pearson[best] > 1e-12]  # below that it is a rounded zero

@@ -27,6 +27,5 @@ class ENMF(Encoder):
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         rows = self.table_rows(users, items)
-        return Vectors(
-            F.dropout(rows.users, self.config.dropout, self.training) * self.scale, rows.items
-        )
+        dropped = F.dropout(rows.users, self.config.dropout, self.training)
+        return Vectors(dropped * self.scale, rows.items)

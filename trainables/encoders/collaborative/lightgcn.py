@@ -4,18 +4,16 @@ import torch
 from pydantic import Field, NonNegativeFloat, model_validator
 from torch import Tensor, nn
 
-from trainables.batch import Vectors
 from trainables.data import TrainingData
-from trainables.encoders.base import Encoder
-from trainables.encoders.graph import symmetric_graph
+from trainables.encoders import GraphEncoder
 
 _ALPHAS = [f"alpha{layer}" for layer in range(5)]
 
 
-class LightGCN(Encoder):
+class LightGCN(GraphEncoder):
     """A weighted sum of propagated embeddings (He et al., 2020)."""
 
-    class Config(Encoder.Config):
+    class Config(GraphEncoder.Config):
         layers: int = Field(2, ge=0, le=16)
         """Propagation steps."""
         layer_weights: Literal["mean", "learned", "last", "fixed"] = "mean"
@@ -34,9 +32,11 @@ class LightGCN(Encoder):
         """The fixed weight of layer 4."""
 
         def start_weights(self) -> list[float]:
+            """Return the layers' weights before they are scaled to sum to 1."""
             if self.layer_weights == "fixed":
                 return [getattr(self, name) for name in _ALPHAS[: self.layers + 1]]
-            return [float(self.layer_weights != "last")] * self.layers + [1.0]
+            earlier = 0.0 if self.layer_weights == "last" else 1.0
+            return [earlier] * self.layers + [1.0]
 
         @model_validator(mode="after")
         def _weights_cover_layers(self) -> Self:
@@ -60,22 +60,19 @@ class LightGCN(Encoder):
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.graph = symmetric_graph(data.interactions)
         start = torch.tensor(config.start_weights())
         learned = config.layer_weights == "learned"
         self.alpha = nn.Parameter(start / start.sum(), requires_grad=learned)
 
     def weights(self) -> Tensor:
+        """Return the weight of the table and of each layer."""
         if self.config.normalise_weights:
             return self.alpha.abs() / self.alpha.abs().sum()
         return self.alpha
 
-    def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        def weighted_sum(nodes: Tensor) -> Tensor:
-            layers = self.graph.propagate(self.table, self.config.layers, nodes)
-            return torch.tensordot(self.weights(), layers, 1)
-
-        return self.embed_nodes(users, items, weighted_sum)
+    def encode(self, nodes: Tensor) -> Tensor:
+        layers = self.graph.propagate(self.table, self.config.layers, nodes)
+        return torch.tensordot(self.weights(), layers, 1)
 
     def describe(self) -> dict[str, Any]:
         return {"layer_weights": self.weights().tolist()}

@@ -9,9 +9,13 @@ from torch import Tensor, nn
 
 from trainables.data import Interactions, TrainingData
 from trainables.encoders.base import Scorer, TrainableModel, joined
-from trainables.encoders.knowledge.common.neighbourhood import Neighbourhood, item_by_item
+from trainables.encoders.knowledge.common.neighbourhood import (
+    Neighbourhood,
+    item_by_item,
+    to_walk_trees,
+)
 from trainables.encoders.knowledge.common.triples import (
-    GraphConfig,
+    KnowledgeConfig,
     Triples,
     generator,
     linear,
@@ -19,6 +23,7 @@ from trainables.encoders.knowledge.common.triples import (
     sample_lists,
     xavier,
 )
+from trainables.needs import Needs, Sizes
 
 _SUMMARIES_AT_ONCE = 4096
 
@@ -26,7 +31,7 @@ _SUMMARIES_AT_ONCE = 4096
 class CGKGR(TrainableModel):
     """The user and the item together guide attention over the item's graph (Chen et al., 2022)."""
 
-    class Config(GraphConfig):
+    class Config(KnowledgeConfig):
         dim: PositiveInt = 16
         """The width of the embeddings."""
         hops: int = Field(1, ge=1, le=4)
@@ -76,12 +81,18 @@ class CGKGR(TrainableModel):
         self.item_maps = nn.ModuleList(affine(2) for _ in range(config.hops))
         self.node_maps = nn.ModuleList([*(affine(2) for _ in range(config.hops - 1)), affine(3)])
 
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        trees = to_walk_trees(sizes, config.neighbours, config.hops, config.dim)
+        interactions = Needs(pair_seconds=1e-7 * config.neighbours * config.dim)
+        return super().needs(config, sizes) + trees + interactions
+
     def start_epoch(self) -> None:
         for lists in (self.graph, self.items_of, self.users_of):
             lists.redraw()
 
     def _attend(self, queries: Tensor, neighbours: Tensor) -> Tensor:
-        """Over the second-last axis, in each head's slice."""
+        """Return multi-head attention over the neighbours, which lie on the second-last axis."""
         slices = (self.config.heads, -1)
         queries, neighbours = queries.unflatten(-1, slices), neighbours.unflatten(-1, slices)
         logits = (queries * neighbours).sum(-1, keepdim=True) / neighbours.shape[-1] ** 0.5
@@ -95,7 +106,7 @@ class CGKGR(TrainableModel):
     def _summary(
         self, ids: Tensor, table: Tensor, lists: "_Lists", other: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Each id's vector, and its message from its interactions; zero if it has none."""
+        """Return each id's vector, and its message from its interactions; zero if it has none."""
         distinct, places = ids.unique(return_inverse=True)
         queries = F.embedding(distinct, table) @ self.interacts.T
         messages = self._attend(queries[:, None], F.embedding(lists.ids[distinct], other))
@@ -129,7 +140,8 @@ class CGKGR(TrainableModel):
         return torch.lerp(item, user, self.config.user_share)
 
     def _message(self, guide: Tensor, own: Tensor, below: Tensor, edges: Tensor) -> Tensor:
-        """A node's edges mostly share a few relations, so each distinct query is computed once."""
+        """Return each node's message from its children, under attention that `guide` steers."""
+        # A node's edges mostly share a few relations, so each distinct query is computed once.
         size, n_relations = self.config.neighbours, len(self.relations)
         guided = (guide[:, None] * own).flatten(0, 1)
         parents = torch.arange(len(guided), device=edges.device).repeat_interleave(size)
@@ -143,7 +155,15 @@ class CGKGR(TrainableModel):
         return self._attend(F.embedding(places, queries).view(shape), below.view(shape))
 
     def scorer(self) -> Scorer:
-        """With one hop, all but the attention is linear, and is done once for an item's users."""
+        """Score every item, doing once for all users the work that depends only on the item.
+
+        With one hop, the user enters an item's vector only through the guide. A neighbour's
+        attention logit is linear in the guide, so it is the guide times a key that depends on the
+        item alone. The node map is linear too: it splits into a part without the message, and
+        the attention's mix of values, which are the neighbours passed through the message's
+        columns of the map. A pair then costs one product with the keys, a softmax, and one
+        product with the values. A deeper tree has no such form, and is scored pair by pair.
+        """
         if self.config.hops > 1:
             return super().scorer()
         node_map, slices = cast(nn.Linear, self.node_maps[0]), (self.config.heads, -1)
@@ -155,12 +175,11 @@ class CGKGR(TrainableModel):
         message_map = node_map.weight[:, -self.config.dim :].unflatten(1, slices)
 
         def of_items(user: Tensor, items: Tensor) -> Tensor:
-            """i: item, k: neighbour, h: head, s: place in a head's slice, d: dimension."""
+            # i: item, k: neighbour, h: head, s: place in a head's slice, d: dimension
             (own, below), (edges,) = self.graph.tree(items, 1)
             below = self.entities[below].unflatten(2, slices)
-            keys = torch.einsum(
-                "ikhs,ikhsd->ikhd", below, self.relations[edges].unflatten(2, slices)
-            )
+            matrices = self.relations[edges].unflatten(2, slices)
+            keys = torch.einsum("ikhs,ikhsd->ikhd", below, matrices)
             keys = keys.flatten(1, 2) * self.entities[own] / below.shape[3] ** 0.5
             values = torch.einsum("ikhs,dhs->ikhd", below, message_map).flatten(1, 2)
             logits = keys @ self._guide(user, guides[items, None]).mT
@@ -176,7 +195,7 @@ class CGKGR(TrainableModel):
 
 
 class _Lists(nn.Module):
-    """Some of each row's training positives."""
+    """A sample of each user's items, or of each item's users."""
 
     ids: Tensor
     filled: Tensor

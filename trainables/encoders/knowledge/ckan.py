@@ -1,19 +1,27 @@
+from collections.abc import Iterable
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
 from trainables.batch import Vectors
-from trainables.data import TrainingData
-from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.common.triple_sets import Keys, Seeds, TripleSets, grow
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, xavier
+from trainables.data import Ids, TrainingData
+from trainables.encoders import VectorModel
+from trainables.encoders.knowledge.common.triple_sets import (
+    Seeds,
+    TripleSetModel,
+    TripleSets,
+    to_attend,
+)
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, xavier
+from trainables.needs import Needs, Sizes
 
 
-class CKAN(VectorModel):
+class CKAN(TripleSetModel, VectorModel):
     """Attention over triples grown from collaborative seeds (Wang et al., 2020)."""
 
-    class Config(GraphConfig, VectorModel.Config):
+    class Config(KnowledgeConfig, VectorModel.Config):
         depth: int = Field(3, ge=1, le=8)
         """Layers of triples."""
         user_size: int = Field(8, ge=1, le=1024)
@@ -27,28 +35,24 @@ class CKAN(VectorModel):
         "item_size": {"choices": [32, 64, 128]},
     }
 
-    needs_graph = True
-
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        triples = Triples.of(data, config).with_loops(data.n_items)
-        seeds, dim = Seeds(data.interactions), config.dim
-        of_users = grow(triples, seeds.own_items(), config.depth, config.user_size)
-        of_items = grow(triples, seeds.items_of_its_users(), config.depth, config.item_size)
-        self.keys = Keys(triples, of_users, of_items)
-        self.user_sets, self.item_sets = (
-            TripleSets(of_users, self.keys),
-            TripleSets(of_items, self.keys),
-        )
-        self.entities, self.relations = (
-            xavier(triples.n_entities, dim),
-            xavier(triples.n_relations, dim),
-        )
-        self.first, self.second, self.output = (
-            xavier(dim, 2 * dim),
-            xavier(dim, dim),
-            xavier(1, dim),
-        )
+        dim = config.dim
+        self.user_sets = TripleSets(config.depth, config.user_size)
+        self.item_sets = TripleSets(config.depth, config.item_size)
+        self.entities = xavier(self.triples.n_entities, dim)
+        self.relations = xavier(self.triples.n_relations, dim)
+        self.first = xavier(dim, 2 * dim)
+        self.second = xavier(dim, dim)
+        self.output = xavier(1, dim)
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        triples = config.depth * (config.user_size + config.item_size) // 2
+        return super().needs(config, sizes) + to_attend(sizes, triples, config.dim)
+
+    def seeds_of_sets(self, seeds: Seeds) -> list[tuple[TripleSets, Iterable[Ids]]]:
+        return [(self.user_sets, seeds.own_items()), (self.item_sets, seeds.items_of_its_users())]
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         return self.embed_nodes(users, items, self._concatenated)

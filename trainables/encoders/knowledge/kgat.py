@@ -2,18 +2,17 @@ import math
 from itertools import pairwise
 
 import numpy as np
-import scipy.sparse
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from trainables.batch import Vectors
 from trainables.data import TrainingData
-from trainables.encoders.base import VectorModel
+from trainables.encoders import FittedModel, Graph, VectorModel
 from trainables.encoders.collaborative import ngcf
 from trainables.encoders.knowledge.common.transr import TransR
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, generator, xavier
-from trainables.kernels.sparse import SparseMatrix
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triples, generator, xavier
+from trainables.needs import Needs, Sizes
 
 _EDGES_AT_ONCE = 1 << 16
 
@@ -23,13 +22,13 @@ class _Layer(ngcf.Layer):
         return self.mix(own + neighbours, own * neighbours)
 
 
-class KGAT(VectorModel):
+class KGAT(FittedModel, VectorModel):
     """Propagation over users and entities, with attention from TransR (Wang et al., 2019).
 
     Each epoch but the first begins with a pass of TransR, then refreshes the attention.
     """
 
-    class Config(GraphConfig, VectorModel.Config):
+    class Config(KnowledgeConfig, VectorModel.Config):
         layers: int = Field(3, ge=1, le=8)
         """Propagation steps. Each after the first is half as wide as the one before."""
         dropout: float = Field(0.1, ge=0, lt=1)
@@ -49,6 +48,7 @@ class KGAT(VectorModel):
     }
 
     needs_graph = True
+    triples: Tensor
     attention: Tensor
     started: Tensor
 
@@ -66,25 +66,34 @@ class KGAT(VectorModel):
         self.optimisers = [
             torch.optim.Adam([self.table, *self.transr.parameters()], config.triple_lr)
         ]
-
-        keys = self.edges.heads * self.edges.n_relations + self.edges.relations
-        _, key_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        self.register_buffer("attention", torch.tensor(1 / counts[key_of]).float())
+        self.graph = _graph_of(self.edges)
         self.register_buffer("started", torch.tensor(False))
-        self.register_load_state_dict_post_hook(lambda model, keys: model._build_graph())
-        self._build_graph()
+        self.register_load_state_dict_post_hook(lambda model, keys: model._restore_graph())
 
-    def _build_graph(self) -> None:
-        entries = self.attention.cpu().numpy(), (self.edges.heads, self.edges.tails)
-        matrix = scipy.sparse.coo_array(entries, shape=(len(self.table), len(self.table)))
-        self.graph = SparseMatrix(matrix).to(self.table)
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        values = 2 * (sizes.triples + sizes.pairs) * config.dim
+        return super().needs(config, sizes) + Needs(
+            memory=24 * values,
+            step_seconds=6e-9 * values * config.layers,
+            pair_seconds=4e-7 * values / sizes.pairs,  # the pass of TransR in each epoch
+        )
+
+    def fit(self, data: TrainingData, device: torch.device) -> None:
+        self.register_buffer("triples", self.edges.as_tensor())  # a shuffle depends on the seed
+        self.register_buffer("attention", self.graph.weights.clone())
+
+    def _restore_graph(self) -> None:
+        if not torch.equal(self.triples.cpu(), self.edges.as_tensor()):
+            self.edges = self.edges.with_tensor(self.triples)
+            self.graph = _graph_of(self.edges).to(self.table.device)
+        self.graph = self.graph.with_weights(self.attention)
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        return self.embed_nodes(
-            users,
-            items,
-            lambda nodes: ngcf.side_by_side(self.graph, self.layers, self.table, nodes),
-        )
+        return self.embed_nodes(users, items, self._encode)
+
+    def _encode(self, nodes: Tensor) -> Tensor:
+        return ngcf.side_by_side(self.graph.propagate_through(self.table, self.layers, nodes))
 
     def start_epoch(self) -> None:
         if self.started:
@@ -93,6 +102,7 @@ class KGAT(VectorModel):
         self.started.fill_(True)
 
     def triple_loss(self, triples: Tensor) -> Tensor:
+        """Return TransR's loss on these triples and false tails, with its regularisation."""
         vectors = self.transr.project(self.table, triples)
         penalty = vectors.square().sum((0, 2)).mean() / 2
         return self.transr.ranking_loss(vectors) + self.config.triple_l2 * penalty
@@ -109,8 +119,8 @@ class KGAT(VectorModel):
 
     @torch.no_grad()
     def refresh_attention(self) -> None:
-        columns = np.stack([self.edges.heads, self.edges.relations, self.edges.tails])
-        triples, parts = torch.from_numpy(columns).to(self.table.device), []
+        """Weight each entity's edges by the softmax of how well TransR explains them."""
+        triples, parts = self.triples, []
         for chunk in triples.split(_EDGES_AT_ONCE, dim=1):
             heads, relations, tails = self.transr.project(self.table, chunk)
             parts.append((tails * (heads + relations).tanh()).sum(1))
@@ -118,4 +128,12 @@ class KGAT(VectorModel):
         largest = empty.scatter_reduce(0, heads, logits, "amax", include_self=False)
         weights = (logits - largest[heads]).exp()
         self.attention.copy_(weights / empty.index_add(0, heads, weights)[heads])
-        self._build_graph()
+        self.graph = self.graph.with_weights(self.attention)
+
+
+def _graph_of(edges: Triples) -> Graph:
+    """Return the graph before any attention: an entity's edges in one relation sum to 1."""
+    keys = edges.heads * edges.n_relations + edges.relations
+    _, key_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    weights = (1 / counts[key_of]).astype(np.float32)
+    return Graph(np.stack([edges.heads, edges.tails]), weights, edges.n_entities)

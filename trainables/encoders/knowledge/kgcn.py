@@ -7,14 +7,19 @@ from torch import Tensor, nn
 
 from trainables.data import TrainingData
 from trainables.encoders.base import Scorer, TrainableModel
-from trainables.encoders.knowledge.common.neighbourhood import Neighbourhood, item_by_item
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, linear, xavier
+from trainables.encoders.knowledge.common.neighbourhood import (
+    Neighbourhood,
+    item_by_item,
+    to_walk_trees,
+)
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triples, linear, xavier
+from trainables.needs import Needs, Sizes
 
 
 class KGCN(TrainableModel):
     """Neighbours, weighted by the user's interest in each relation (Wang et al., 2019)."""
 
-    class Config(GraphConfig):
+    class Config(KnowledgeConfig):
         dim: PositiveInt = 16
         """The width of the embeddings."""
         hops: int = Field(1, ge=1, le=4)
@@ -37,6 +42,11 @@ class KGCN(TrainableModel):
         self.relations = xavier(self.graph.triples.n_relations, dim)
         self.maps = nn.ModuleList(linear(dim, dim) for _ in range(config.hops))
 
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        trees = to_walk_trees(sizes, config.neighbours, config.hops, config.dim)
+        return super().needs(config, sizes) + trees
+
     # The factors 1/d and 1/K are those of the authors' code, which their settings assume.
     def _interest(self, users: Tensor) -> Tensor:
         return F.embedding(users, self.users) @ self.relations.T / self.config.dim
@@ -45,7 +55,7 @@ class KGCN(TrainableModel):
         return logits.softmax(axis) / self.config.neighbours
 
     def weighted_tree(self, users: Tensor, items: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Each level's entities (n, K^level), and the weights of their children (n, K^level, K)."""
+        """Return each level's entities (n, K^level) and its children's weights (n, K^level, K)."""
         levels, relations = self.graph.tree(items, self.config.hops)
         interest, size = self._interest(users), self.config.neighbours
         logits = [interest.gather(1, edges).view(len(users), -1, size) for edges in relations]
@@ -63,7 +73,7 @@ class KGCN(TrainableModel):
         return (F.embedding(users, self.users) * states[0][:, 0]).sum(1)
 
     def scorer(self) -> Scorer:
-        """With one hop, an item's neighbours are mapped once and a user only weights them."""
+        # With one hop, an item's neighbours are mapped once and a user only weights them.
         if self.config.hops > 1:
             return super().scorer()
         affine = cast(nn.Linear, self.maps[0])

@@ -1,5 +1,6 @@
+from collections.abc import Iterable
 from itertools import chain
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -7,17 +8,23 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from trainables import kernels
-from trainables.batch import Batch, Vectors
-from trainables.data import TrainingData
-from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.common.triple_sets import Keys, Seeds, TripleSets, grow
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples
+from trainables.batch import Batch, BatchVectors, Vectors
+from trainables.data import Ids, TrainingData
+from trainables.encoders import BatchNodes, VectorModel
+from trainables.encoders.knowledge.common.triple_sets import (
+    Seeds,
+    TripleSetModel,
+    TripleSets,
+    to_attend,
+)
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triples
+from trainables.needs import Needs, Sizes
 
 
-class KGIC(VectorModel):
+class KGIC(TripleSetModel, VectorModel):
     """Local and non-local graphs, contrasted within and with each other (Zou et al., 2022)."""
 
-    class Config(GraphConfig, VectorModel.Config):
+    class Config(KnowledgeConfig, VectorModel.Config):
         depth: int = Field(2, ge=1, le=8)
         """L: the layers in a vector. One more is grown, as the intra-graph negative."""
         local_size: int = Field(40, ge=1, le=1024)
@@ -48,43 +55,47 @@ class KGIC(VectorModel):
         "non_local_size": {"choices": [64, 128, 256]},
     }
 
-    needs_graph = True
-
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        triples = Triples.of(data, config).undirected().with_loops(data.n_items)
-        seeds = Seeds(data.interactions)
-        graphs = [
-            (chain(seeds.own_items(), seeds.item_itself()), config.local_size),
-            (
-                chain(seeds.items_of_similar_users(), seeds.items_of_its_users()),
-                config.non_local_size,
-            ),
-        ]
-        grown = [grow(triples, rows, config.depth + 1, size) for rows, size in graphs if size]
-        self.keys = Keys(triples, *grown)
-        self.graphs = nn.ModuleList(TripleSets(chosen, self.keys) for chosen in grown)
+        sizes = [size for size in (config.local_size, config.non_local_size) if size]
+        self.graphs = nn.ModuleList(TripleSets(config.depth + 1, size) for size in sizes)
 
         def uniform(*shape: int) -> nn.Parameter:
             return nn.Parameter(torch.empty(shape).uniform_(-1, 1) / config.dim**0.5)
 
-        self.entities = uniform(triples.n_entities, config.dim)
-        self.relations = uniform(triples.n_relations, config.dim)
+        self.entities = uniform(self.triples.n_entities, config.dim)
+        self.relations = uniform(self.triples.n_relations, config.dim)
         self.hidden, self.output = uniform(config.dim, 2 * config.dim), uniform(config.dim)
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        triples = (config.depth + 1) * (config.local_size + config.non_local_size)
+        return super().needs(config, sizes) + to_attend(sizes, triples, config.dim)
+
+    def prepare_triples(self, triples: Triples) -> Triples:
+        return super().prepare_triples(triples.undirected())
+
+    def seeds_of_sets(self, seeds: Seeds) -> list[tuple[TripleSets, Iterable[Ids]]]:
+        local = chain(seeds.own_items(), seeds.item_itself())
+        non_local = chain(seeds.items_of_similar_users(), seeds.items_of_its_users())
+        graphs = cast(Iterable[TripleSets], self.graphs)
+        return list(zip(graphs, [local, non_local], strict=False))
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         users, user_places = kernels.distinct(users, self.n_users)
         items, item_places = kernels.distinct(items, self.n_items)
-        layers, places = (
-            self._layers(users, items),
-            torch.cat([user_places, item_places + len(users)]),
-        )
-        self._latest = (layers, places, len(users)) if self.training else None
-        vectors = F.embedding(places, layers[:, :, :-1].flatten(1))
-        return Vectors(*vectors.split([len(user_places), len(item_places)]))
+        of_users, of_items = _vectors(self._layers(users, items)).split([len(users), len(items)])
+        return Vectors(F.embedding(user_places, of_users), F.embedding(item_places, of_items))
+
+    def forward(self, batch: Batch) -> BatchVectors:
+        nodes = BatchNodes(self, batch)
+        layers = self._layers(nodes.users, nodes.items)
+        if not self.config.lambda1:
+            return nodes.output(_vectors(layers))
+        return nodes.output(_vectors(layers), contrast=self._contrast(layers, nodes))
 
     def _layers(self, users: Tensor, items: Tensor) -> Tensor:
-        """(users and then items, graphs, depth + 2, d)"""
+        """Return every layer of both graphs: (users and then items, graphs, depth + 2, d)."""
         hidden = self.keys.first_layer(self.hidden, self.entities, self.relations).sigmoid_()
         logits = (hidden @ self.output).sigmoid()
         nodes = torch.cat([users, items + self.n_users])
@@ -99,12 +110,9 @@ class KGIC(VectorModel):
             graphs.append(torch.cat([start, sets.attend(nodes, self.entities, logits)], dim=1))
         return torch.stack(graphs, dim=1)
 
-    def own_loss(self, batch: Batch) -> Tensor | float:
-        config, latest, self._latest = self.config, self._latest, None
-        if latest is None or not config.lambda1:
-            return 0.0
-        layers, places, users = latest
-        counts = layers.new_zeros(len(layers)).index_add_(0, places, layers.new_ones(len(places)))
+    def _contrast(self, layers: Tensor, nodes: BatchNodes) -> Tensor:
+        """Return the intra-graph and inter-graph terms, summed over the batch."""
+        config, counts, users = self.config, nodes.counts().to(layers.dtype), len(nodes.users)
         unit = F.normalize(layers, dim=3)
         similar = (unit[:, :, :1] * unit[:, :, 1:]).sum(3) / config.tau
         terms = config.alpha * (similar.logsumexp(2) - similar[:, :, :-1].logsumexp(2)).sum(1)
@@ -114,6 +122,7 @@ class KGIC(VectorModel):
         return config.lambda1 * counts @ terms
 
     def _inter(self, unit: Tensor, counts: Tensor) -> Tensor:
+        """Return each node's inter-graph term."""
         local, non_local = unit[:, 0, :-1] / self.config.tau, unit[:, 1, :-1]
         if self.config.inter == "own":
             against = local @ non_local.mT
@@ -121,3 +130,8 @@ class KGIC(VectorModel):
             repeats = counts.log().repeat_interleave(local.shape[1])
             against = local @ non_local.flatten(0, 1).T + repeats
         return (against.logsumexp(2) - (local * non_local).sum(2)).sum(1)
+
+
+def _vectors(layers: Tensor) -> Tensor:
+    """Concatenate each node's layers, leaving out the last, which is only a negative."""
+    return layers[:, :, :-1].flatten(1)

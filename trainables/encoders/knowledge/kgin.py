@@ -6,16 +6,17 @@ from torch import Tensor
 
 from trainables.batch import Batch, Vectors
 from trainables.data import TrainingData
-from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, xavier
+from trainables.encoders import FittedModel, VectorModel
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triples, xavier
+from trainables.needs import Needs, Sizes
 
 _EPSILON = 1e-8
 
 
-class KGIN(VectorModel):
+class KGIN(FittedModel, VectorModel):
     """Users as mixtures of intents, and intents as mixtures of relations (Wang et al., 2021)."""
 
-    class Config(GraphConfig, VectorModel.Config):
+    class Config(KnowledgeConfig, VectorModel.Config):
         layers: int = Field(3, ge=1, le=16)
         """Propagation steps."""
         intents: int = Field(4, ge=1, le=64)
@@ -40,16 +41,23 @@ class KGIN(VectorModel):
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        known, pairs, dim = Triples.of(data, config).with_inverses(), data.interactions, config.dim
-        for name, columns in [
-            ("triples", [known.heads, known.relations, known.tails]),
-            ("pairs", [pairs.users, pairs.items, pairs.user_degrees[pairs.users]]),
-        ]:
-            self.register_buffer(name, torch.from_numpy(np.stack(columns)), persistent=False)
+        self.known = known = Triples.of(data, config).with_inverses()
+        pairs, dim = data.interactions, config.dim
+        columns = np.stack([pairs.users, pairs.items, pairs.user_degrees[pairs.users]])
+        self.register_buffer("pairs", torch.from_numpy(columns), persistent=False)
         self.users, self.entities = xavier(data.n_users, dim), xavier(known.n_entities, dim)
         self.relations = xavier(known.n_relations, dim)
         self.intent_keys = xavier(config.intents, dim)
         self.intent_logits = xavier(config.intents, known.n_relations)
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        values = (2 * sizes.triples + sizes.pairs) * config.dim * config.layers
+        messages = Needs(memory=12 * values, step_seconds=1.5e-8 * values)
+        return super().needs(config, sizes) + messages
+
+    def fit(self, data: TrainingData, device: torch.device) -> None:
+        self.register_buffer("triples", self.known.as_tensor())  # a shuffle depends on the seed
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         kept = 1 - self.config.edge_dropout if self.training else 1
@@ -77,6 +85,7 @@ class KGIN(VectorModel):
         return F.normalize(F.dropout(messages, self.config.dropout, self.training))
 
     def own_loss(self, batch: Batch) -> Tensor:
+        """Return the distance correlation between the intents, which keeps them apart."""
         logits = self.intent_logits
         apart = ((logits[:, :, None] - logits[:, None]).square() + _EPSILON).sqrt()
         apart = apart - apart.mean(1, keepdim=True)

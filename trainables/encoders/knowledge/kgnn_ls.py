@@ -25,7 +25,9 @@ class KGNNLS(KGCN):
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        parts = [(data.interactions, 1.0), *([(data.negatives, 0.0)] if data.negatives else [])]
+        parts = [(data.interactions, 1.0)]
+        if data.negatives:
+            parts.append((data.negatives, 0.0))
         codes = np.concatenate([rows.users * len(self.entities) + rows.items for rows, _ in parts])
         labels = torch.cat([torch.full((len(rows),), label) for rows, label in parts])
         order = codes.argsort()
@@ -33,7 +35,7 @@ class KGNNLS(KGCN):
         self.register_buffer("labels", labels[order], persistent=False)
 
     def _known_labels(self, users: Tensor, items: Tensor, level: Tensor) -> Tensor:
-        """The training rows' labels, with the target hidden wherever the tree comes back to it."""
+        """Return the training rows' labels, hiding the target wherever the tree returns to it."""
         codes = users[:, None] * len(self.entities) + level
         places = torch.searchsorted(self.codes, codes).clamp(max=len(self.codes) - 1)
         known = (self.codes[places] == codes) & (level != items[:, None])

@@ -10,20 +10,21 @@ from torch import Tensor, nn
 
 from trainables.batch import Vectors
 from trainables.data import TrainingData
-from trainables.encoders.base import VectorModel
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, generator
+from trainables.encoders import FittedModel, VectorModel
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triples, generator
+from trainables.needs import Needs, Sizes, to_rank
 
 _TINY = 1e-12
 _CLUSTERING_ROUNDS = 20
 
 
-class PER(VectorModel):
+class PER(FittedModel, VectorModel):
     """Frozen meta-path features, weighted for each group of users (after Yu et al., 2014).
 
     A re-implementation from the paper's description: no code was released.
     """
 
-    class Config(GraphConfig, VectorModel.Config):
+    class Config(KnowledgeConfig, VectorModel.Config):
         dim: PositiveInt = 20
         """The rank of each factorisation."""
         paths: int = Field(10, ge=1)
@@ -45,12 +46,20 @@ class PER(VectorModel):
 
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        pairs, rng = data.interactions, generator()
-        entries = np.ones(len(pairs)), (pairs.users, pairs.items)
-        liked = csr_array(entries, shape=(pairs.n_users, pairs.n_items))
-        roots = map(
-            pathsim_root, attribute_matrices(Triples.of(data, config), data.n_items, config.paths)
-        )
+        self.rng = generator()
+        self.attributes = attribute_matrices(Triples.of(data, config), data.n_items, config.paths)
+        self.theta = nn.Parameter(torch.ones(config.groups, len(self.attributes)))
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        width, entries = config.paths * config.dim, sizes.pairs + sizes.triples + 10 * sizes.nodes
+        fitting = Needs(seconds=4e-9 * config.updates * width * entries)
+        return to_rank(sizes, width) + fitting + Needs(step_seconds=1e-3, pair_seconds=2e-8 * width)
+
+    def fit(self, data: TrainingData, device: torch.device) -> None:
+        config, rng = self.config, self.rng
+        liked = data.interactions.matrix().astype(float)
+        roots = map(pathsim_root, self.attributes)
         factors = [
             factorise([liked, root, root.T], config.dim, config.updates, rng) for root in roots
         ]
@@ -61,10 +70,9 @@ class PER(VectorModel):
             ("similarity", _similarity_to_groups(tastes, config.groups, rng)),
         ]:
             self.register_buffer(name, torch.from_numpy(array).float())
-        self.theta = nn.Parameter(torch.ones(config.groups, len(factors)))
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
-        """A group's weights train on its own users, and every group has a say in a ranking."""
+        # A group's weights train on its own users, and every group has a say in a ranking.
         similarity = self.similarity[users]
         weights = (
             F.embedding(similarity.argmax(1), self.theta)
@@ -77,7 +85,7 @@ class PER(VectorModel):
 
 
 def attribute_matrices(triples: Triples, n_items: int, most: int) -> list[csr_array]:
-    """Items x attributes, for the relations that link most items to another."""
+    """Return items x attributes matrices, for the relations that link most items to another."""
     triples, found = triples.undirected(), []
     for relation in range(triples.n_relations):
         chosen = (triples.relations == relation) & (triples.heads < n_items)
@@ -94,7 +102,7 @@ def attribute_matrices(triples: Triples, n_items: int, most: int) -> list[csr_ar
 
 
 def pathsim_root(attributes: csr_array) -> csr_array:
-    """A sparse F with F F' = PathSim, which is itself nearly dense for a relation like genre.
+    """Return a sparse F with F F' = PathSim, which is nearly dense for a relation like genre.
 
     PathSim is (X X')[i, j] * 2 / (n_i + n_j), and that second factor has a low rank.
     """
@@ -108,7 +116,7 @@ def pathsim_root(attributes: csr_array) -> csr_array:
 def factorise(
     chain: Sequence[csr_array], rank: int, updates: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Non-negative U, V with U V' near the product of `chain`, which is never formed."""
+    """Return non-negative U, V with U V' near the product of `chain`, which is never formed."""
     left, right = rng.random((chain[0].shape[0], rank)), rng.random((chain[-1].shape[1], rank))
     for _ in range(updates):
         target = reduce(lambda product, matrix: matrix @ product, reversed(chain), right)
@@ -119,7 +127,7 @@ def factorise(
 
 
 def _similarity_to_groups(tastes: np.ndarray, groups: int, rng: np.random.Generator) -> np.ndarray:
-    """Cosine k-means. Returns each user's cosine with each centroid."""
+    """Cluster the users by cosine k-means, and return each one's cosine with each centroid."""
 
     def unit(rows: np.ndarray) -> np.ndarray:
         return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + _TINY)

@@ -1,20 +1,23 @@
+from collections.abc import Iterable
+
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from trainables.batch import Batch
-from trainables.data import TrainingData
+from trainables.data import Ids, TrainingData
 from trainables.encoders.base import Scorer, TrainableModel, joined
-from trainables.encoders.knowledge.common.triple_sets import Keys, Seeds, TripleSets, grow
-from trainables.encoders.knowledge.common.triples import GraphConfig, Triples, per_relation, xavier
+from trainables.encoders.knowledge.common.triple_sets import Seeds, TripleSetModel, TripleSets
+from trainables.encoders.knowledge.common.triples import KnowledgeConfig, per_relation, xavier
+from trainables.needs import Needs, Sizes
 
 _USERS_AT_ONCE = 4
 
 
-class RippleNet(TrainableModel):
+class RippleNet(TripleSetModel, TrainableModel):
     """An item attends over the triples that ripple out from a user's items (Wang et al., 2018)."""
 
-    class Config(GraphConfig):
+    class Config(KnowledgeConfig):
         dim: PositiveInt = 16
         """The width of the embeddings."""
         hops: int = Field(2, ge=1, le=8)
@@ -33,19 +36,29 @@ class RippleNet(TrainableModel):
         "triple_l2": {"low": 1e-08, "high": 0.0001, "log": True},
     }
 
-    needs_graph = True
-
     def __init__(self, config: Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        triples, dim = Triples.of(data, config).with_loops(data.n_items), config.dim
-        grown = grow(triples, Seeds(data.interactions).own_items(), config.hops, config.ripple_size)
-        self.keys = Keys(triples, grown)
-        self.sets = TripleSets(grown, self.keys)
-        self.entities = xavier(triples.n_entities, dim)
-        self.relations, self.transform = xavier(triples.n_relations, dim, dim), xavier(dim, dim)
+        dim = config.dim
+        self.sets = TripleSets(config.hops, config.ripple_size)
+        self.entities = xavier(self.triples.n_entities, dim)
+        self.relations = xavier(self.triples.n_relations, dim, dim)
+        self.transform = xavier(dim, dim)
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        values = config.hops * config.ripple_size * config.dim
+        return super().needs(config, sizes) + Needs(
+            seconds=1e-4 * sizes.users,
+            step_seconds=5e-7 * sizes.triples,
+            pair_seconds=8e-8 * values,
+            scoring_seconds=5e-10 * sizes.users * sizes.items * values,
+        )
+
+    def seeds_of_sets(self, seeds: Seeds) -> list[tuple[TripleSets, Iterable[Ids]]]:
+        return [(self.sets, seeds.own_items())]
 
     def _mapped_heads(self) -> Tensor:
-        """R e_head, once for each distinct (head, relation)."""
+        """Return R e_head, once for each distinct (head, relation)."""
         heads = F.embedding(self.keys.heads, self.entities)
         return per_relation(heads, self.relations.mT, self.keys.relations)
 
@@ -54,7 +67,7 @@ class RippleNet(TrainableModel):
         return F.embedding(keys, mapped), F.embedding(tails, self.entities)
 
     def _score(self, users: Tensor, items: Tensor, mapped: Tensor) -> Tensor:
-        """`items` is (users, n, d): n items' vectors for each user."""
+        """Return each user's scores for n items, whose vectors are `items`: (users, n, d)."""
         heads, tails = self._ripples(users, mapped)
         responses = []
         for hop_heads, hop_tails in zip(heads.unbind(1), tails.unbind(1), strict=True):
@@ -86,8 +99,7 @@ class RippleNet(TrainableModel):
         reward = counts @ (left * right).sum(3).sigmoid().mean(2).sum(1) / counts.sum()
         of_entities = self.entities.square().sum(1, keepdim=True)
         of_relations = self.relations.square().sum((1, 2))[:, None]
-        of_keys = F.embedding(self.keys.heads, of_entities) + F.embedding(
-            self.keys.relations, of_relations
-        )
+        of_heads = F.embedding(self.keys.heads, of_entities)
+        of_keys = of_heads + F.embedding(self.keys.relations, of_relations)
         norms = (F.embedding(keys, of_keys) + F.embedding(tails, of_entities)).sum((1, 2, 3))
         return self.config.triple_l2 * counts @ norms - self.config.triple_weight * reward

@@ -15,7 +15,9 @@ from trainables.settings import Settings
 _REDRAWS = 8
 
 
-class GraphConfig(Settings):
+class KnowledgeConfig(Settings):
+    """The settings of every model that reads the knowledge graph."""
+
     dim: PositiveInt = 64
     """The width of the embeddings."""
     shuffle_graph: bool = False
@@ -23,13 +25,13 @@ class GraphConfig(Settings):
 
 
 def generator() -> np.random.Generator:
-    """Seeded from torch's, which the trainer seeds."""
+    """Return a new NumPy generator, seeded from torch's, which the trainer seeds."""
     return np.random.default_rng(int(torch.randint(2**62, ())))
 
 
 @dataclass(frozen=True, eq=False)
 class Triples:
-    """Sorted by head, so entity `e` has those from `starts[e]` to `starts[e + 1]`."""
+    """Distinct triples by head: entity `e` has those from `starts[e]` to `starts[e + 1]`."""
 
     heads: Ids
     relations: Ids
@@ -38,7 +40,8 @@ class Triples:
     n_relations: int
 
     @classmethod
-    def of(cls, data: TrainingData, config: GraphConfig) -> "Triples":
+    def of(cls, data: TrainingData, config: KnowledgeConfig) -> "Triples":
+        """Return the data's triples, shuffled if the settings ask for that control."""
         if data.graph is None:
             raise InputError("this model needs a knowledge graph, and the data has none")
         heads, relations, tails = data.graph.triples.T.copy()
@@ -49,15 +52,26 @@ class Triples:
         sizes = max(data.graph.n_entities, data.n_items), data.graph.n_relations
         return cls(empty, empty, empty, *sizes).adding(heads, relations, tails)
 
+    def as_tensor(self) -> Tensor:
+        """Return the heads, relations and tails as (3, n), for a buffer."""
+        return torch.from_numpy(np.stack([self.heads, self.relations, self.tails]))
+
+    def with_tensor(self, saved: Tensor) -> "Triples":
+        """Return the triples that `as_tensor` saved, over the same entities and relations."""
+        heads, relations, tails = saved.cpu().numpy()
+        return Triples(heads, relations, tails, self.n_entities, self.n_relations)
+
     def __len__(self) -> int:
         return len(self.heads)
 
     @cached_property
     def degrees(self) -> Ids:
+        """How many triples each entity heads."""
         return np.bincount(self.heads, minlength=self.n_entities)
 
     @cached_property
     def starts(self) -> Ids:
+        """Where each entity's triples begin."""
         return np.concatenate([[0], self.degrees.cumsum()])
 
     def _code(self, heads: Ids, relations: Ids, tails: Ids) -> Ids:
@@ -68,6 +82,7 @@ class Triples:
         return self._code(self.heads, self.relations, self.tails)
 
     def adding(self, heads: Ids, relations: Ids, tails: Ids, new_relations: int = 0) -> "Triples":
+        """Return these triples and the given ones, which may use `new_relations` more."""
         old = (self.heads, self.relations, self.tails)
         shape = self.n_entities, self.n_relations + new_relations, self.n_entities
         columns = [np.append(*pair) for pair in zip(old, (heads, relations, tails), strict=True)]
@@ -76,33 +91,33 @@ class Triples:
         return Triples(heads, relations, tails, *shape[:2])
 
     def undirected(self) -> "Triples":
+        """Add each triple's reverse, in the same relation."""
         return self.adding(self.tails, self.relations, self.heads)
 
     def with_inverses(self) -> "Triples":
-        return self.adding(
-            self.tails, self.relations + self.n_relations, self.heads, self.n_relations
-        )
+        """Add each triple's reverse, in a new relation for each old one."""
+        inverses = self.relations + self.n_relations
+        return self.adding(self.tails, inverses, self.heads, self.n_relations)
 
     def with_loops(self, entities: int) -> "Triples":
-        """Each of the first `entities` that heads no triple gets a self-loop, in a new relation."""
+        """Add a self-loop, in a new relation, to any of the first `entities` with no triple."""
         bare = np.flatnonzero(self.degrees[:entities] == 0)
         return self.adding(bare, np.full_like(bare, self.n_relations), bare, new_relations=1)
 
     def with_false_tails(self, chosen: Ids, rng: np.random.Generator) -> Tensor:
-        """Heads, relations, tails, and tails that complete no known triple, where there are any."""
+        """Return the chosen heads, relations and tails, and a false tail for each: (4, n)."""
         heads, relations = self.heads[chosen], self.relations[chosen]
         false = rng.integers(self.n_entities, size=len(chosen))
         for _ in range(_REDRAWS):
             codes = self._code(heads, relations, false)
-            known = (
-                self._codes[np.searchsorted(self._codes, codes).clip(max=len(self) - 1)] == codes
-            )
+            places = np.searchsorted(self._codes, codes).clip(max=len(self) - 1)
+            known = self._codes[places] == codes
             false[known] = rng.integers(self.n_entities, size=known.sum())
         return torch.from_numpy(np.stack([heads, relations, self.tails[chosen], false]))
 
 
 def sample_lists(starts: Ids, size: int, rng: np.random.Generator) -> Ids:
-    """`size` places from each range of `starts`, with replacement only where it has fewer.
+    """Draw `size` places from each range of `starts`, with replacement only where it has fewer.
 
     An empty range gives place 0, which the caller must mask.
     """
@@ -114,12 +129,13 @@ def sample_lists(starts: Ids, size: int, rng: np.random.Generator) -> Ids:
 
 
 def xavier(*shape: int) -> nn.Parameter:
-    """Each matrix over the last two axes is Xavier-uniform."""
+    """Return a parameter in which each matrix over the last two axes is Xavier-uniform."""
     bound = (6 / (shape[-2] + shape[-1])) ** 0.5
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
 
 def linear(width_in: int, width_out: int, bias: bool = True) -> nn.Linear:
+    """Return a linear layer with Xavier-uniform weights and a zero bias."""
     layer = nn.Linear(width_in, width_out, bias)
     layer.weight = xavier(width_out, width_in)
     if bias:
@@ -128,7 +144,7 @@ def linear(width_in: int, width_out: int, bias: bool = True) -> nn.Linear:
 
 
 def per_relation(vectors: Tensor, matrices: Tensor, relations: Tensor) -> Tensor:
-    """`vectors[n] @ matrices[relations[n]]`, without gathering a matrix for each row."""
+    """Return `vectors[n] @ matrices[relations[n]]`, without gathering a matrix for each row."""
     order = relations.argsort(stable=True)
     counts = relations.bincount(minlength=len(matrices)).tolist()
     parts = zip(vectors.index_select(0, order).split(counts), matrices.unbind(), strict=True)
