@@ -36,17 +36,23 @@ Actions = dict[str, Callable[[], object]]
 
 
 def seconds_of(action: Callable[[], object], at_least: float) -> float:
-    """The mean over as many calls as fill `at_least` seconds."""
-    started, calls = time.perf_counter(), 0
-    while not calls or time.perf_counter() - started < at_least:
+    """Return the mean time of as many calls as fill `at_least` seconds.
+
+    One CPU thread is timed by its CPU time, which other work on the machine disturbs less.
+    """
+    on_gpu = torch.cuda.is_initialized()
+    clock = time.perf_counter if on_gpu or torch.get_num_threads() > 1 else time.process_time
+    started, calls = clock(), 0
+    while not calls or clock() - started < at_least:
         action()
         calls += 1
-    if torch.cuda.is_initialized():
+    if on_gpu:
         torch.cuda.synchronize()
-    return (time.perf_counter() - started) / calls
+    return (clock() - started) / calls
 
 
 def serve(maker: str, data: str, layers: str, threads: str, device: str) -> None:
+    """Build the contender, then answer each line of the standard input with a measurement."""
     answers, sys.stdout = sys.stdout, sys.stderr
     torch.set_flush_denormal(True)
     torch.set_num_threads(int(threads))

@@ -18,7 +18,7 @@ from benchmarks.plain import PlainRCL
 from trainables import kernels
 from trainables.batch import Batch
 from trainables.data import Interactions, TrainingData
-from trainables.encoders.graph import symmetric_graph
+from trainables.encoders import Graph
 from trainables.kernels.contrastive import Terms
 from trainables.method import Method
 from trainables.training.trainer import Stage, Trainer
@@ -110,7 +110,7 @@ def _product_with(
 
 def _floor(task: Task, *, in_batch: bool = False, maps: int = 0, depths: int = 1) -> Actions:
     """Two whole sparse products for each layer but the last, which needs the batch's rows alone."""
-    graph = symmetric_graph(_pairs(task, task.train)).to(task.device)
+    graph = Graph.of(_pairs(task, task.train)).matrix.to(task.device)
     random = partial(torch.randn, device=task.device)
     table, weight = random(task.n_users + task.n_items, WIDTH), random(WIDTH, WIDTH)
     users, items = random(task.n_users, depths * WIDTH), random(task.n_items, depths * WIDTH)

@@ -1,4 +1,4 @@
-"""PyTorch Geometric's and RecBole's own models, in the loop that is kindest to them.
+"""PyTorch Geometric's, RecBole's and WarpRec's own models, in the loop that is kindest to them.
 
 Batches are drawn beforehand, Adam is fused, and evaluation propagates once and ranks in blocks.
 """
@@ -100,3 +100,20 @@ def recbole_ngcf(task: Task) -> Actions:
 
     widths = [WIDTH] * task.layers
     return _recbole(task, NGCF, hidden_size_list=widths, node_dropout=0.0, message_dropout=0.1)
+
+
+def warprec_xsimgcl(task: Task) -> Actions:
+    """Only its model is built. Its pipeline, which would start Ray, is never called."""
+    from warprec.recommenders.collaborative_filtering_recommender.graph_based.xsimgcl import XSimGCL
+
+    settings: dict[str, float] = {
+        "embedding_size": WIDTH,
+        "n_layers": task.layers,
+        "batch_size": BATCH,
+    }
+    settings |= {"lambda_": 0.2, "eps": 0.2, "temperature": 0.15, "layer_cl": 1}
+    settings |= {"reg_weight": 1e-4, "epochs": 1, "learning_rate": 1e-3}
+    sizes = {"n_users": task.n_users, "n_items": task.n_items}
+    interactions = SimpleNamespace(get_sparse=lambda: _matrix(task))
+    model = XSimGCL(settings, sizes, interactions).to(task.device)
+    return _actions(task, model, lambda *ids: model.training_step(ids, 0), lambda: model()[:2])

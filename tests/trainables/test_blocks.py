@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from tests import equations
 from tests.equations import relative_error
 from tests.support import pairs_of
-from trainables.batch import BatchVectors
+from trainables.batch import Batch, BatchVectors
 from trainables.data import TrainingData
+from trainables.encoders import BatchNodes
 from trainables.encoders.collaborative.lightgcn import LightGCN
 from trainables.kernels.contrastive import Terms, contrastive_loss
 from trainables.losses import Loss
@@ -121,6 +122,21 @@ def test_a_loss_without_in_batch_negatives_gets_no_blocks():
 def test_the_block_size_enters_a_key_only_if_it_cuts_the_batch(size, in_key):
     method = Method("MF", "RCL", {"train.block_size": size})
     assert (method.identity() != Method("MF", "RCL").identity()) == in_key
+
+
+def test_a_large_batch_contrasts_two_views_a_run_of_pairs_at_a_time(device):
+    torch.manual_seed(0)
+    users, items = torch.tensor(PAIRS.users), torch.tensor(PAIRS.items)
+    views = [torch.randn(15, 4, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    exact = 0
+    for run in [*users.split(6), *(items + 6).split(6)]:
+        first, second = (F.normalize(view[run.unique()]) for view in views)
+        exact += F.cross_entropy(first @ second.T / 0.2, torch.arange(len(first))) * len(run) / 14
+    batch = Batch(users.to(device), items.to(device), items.new_empty(14, 0).to(device))
+    nodes = BatchNodes(PAIRS, batch)
+    inputs = [view.detach().float().to(device).requires_grad_() for view in views]
+    ours = nodes.contrast(*(view[nodes.ids] for view in inputs), 0.2, pairs=6)
+    assert_same_with_gradients(ours, inputs, exact, views)
 
 
 def shared_negatives_loss(name, size, rows, device):

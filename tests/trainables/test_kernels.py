@@ -13,6 +13,7 @@ from tests.equations import relative_error
 from tests.support import ROOT
 from trainables.kernels.activation import leaky_sum
 from trainables.kernels.contrastive import Terms, contrastive_loss
+from trainables.kernels.rows import layer_sum
 from trainables.kernels.sparse import SparseMatrix
 from trainables.kernels.topk import top_k
 
@@ -76,6 +77,27 @@ def test_propagation_matches_dense_powers(device, layers, picked):
 
     assert relative_error(ours, exact) < 1e-5
     assert relative_error(our_table.grad, table.grad) < 1e-5
+
+
+@pytest.mark.parametrize("layers", [0, 1, 2, 3])
+@pytest.mark.parametrize("picked", [3, 80])
+def test_a_weighted_sum_of_layers_matches_dense_powers(device, layers, picked):
+    torch.manual_seed(0)
+    matrix = scipy.sparse.random_array((40, 40), density=0.2, rng=np.random.default_rng(0))
+    dense, nodes = torch.tensor(matrix.toarray()), torch.randint(40, (picked,))
+    shapes = (40, 5), (layers + 1,)
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    table, weights = inputs
+    exact = sum(weight * dense.matrix_power(k) @ table for k, weight in enumerate(weights))[nodes]
+    our_inputs = [each.detach().float().to(device).requires_grad_() for each in inputs]
+    ours = layer_sum(SparseMatrix(matrix).to(device), *our_inputs, nodes.to(device))
+    upstream = torch.randn_like(exact)
+    exact.backward(upstream)
+    ours.backward(upstream.float().to(device))
+
+    assert relative_error(ours, exact) < 1e-5
+    for our_input, exact_input in zip(our_inputs, inputs, strict=True):
+        assert relative_error(our_input.grad, exact_input.grad) < 1e-5
 
 
 def fully_sorted(scores, k, priority):

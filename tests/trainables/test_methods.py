@@ -1,16 +1,13 @@
 """Every encoder x loss against its equations, through the trainer's own objective."""
 
-import numpy as np
 import pytest
 import torch
 
-from tests import equations
+from tests import equations, trainers
 from tests.equations import relative_error
 from tests.support import PARTS, pairs_of
-from trainables.data import TrainingData
 from trainables.errors import InputError
 from trainables.method import Method
-from trainables.training.trainer import Stage, Trainer
 
 ENCODERS = {
     "MF": equations.mf,
@@ -25,8 +22,7 @@ PAIRS = pairs_of([[0, 1, 2], [1, 3], [0, 4, 5, 6], [], [2, 7], [1, 5, 7]], n_ite
 
 
 def trainer_of(encoder, loss, settings, device="cpu"):
-    method = Method(encoder, loss, settings)
-    return Trainer(method, TrainingData(PAIRS), 0, Stage.SELECT, torch.device(device))
+    return trainers.trainer_of(encoder, loss, settings, PAIRS, torch.device(device))
 
 
 def check_objective(encoder, loss, settings, device, **form):
@@ -35,7 +31,7 @@ def check_objective(encoder, loss, settings, device, **form):
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += 0.3 * torch.randn_like(parameter)
-    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), device))
+    batch = trainers.first_batch(trainer)
     ours = trainer.learner.objective(batch)
     ours.backward()
 
@@ -77,7 +73,11 @@ def test_ngcf_that_keeps_lengths_matches_its_equations(device):
 @pytest.mark.parametrize(
     ("loss", "settings"), [("RCL", {}), ("BPR", {}), ("BPR", {"loss.negatives": 4})]
 )
-def test_penalties_and_shared_negatives_match_the_equations(penalty, loss, settings, device):
+@pytest.mark.parametrize("large_batch", [0, 16], ids=["gathered", "over the table"])
+def test_penalties_and_shared_negatives_match_the_equations(
+    penalty, loss, settings, large_batch, device, monkeypatch
+):
+    monkeypatch.setattr("trainables.training.step._LARGE_BATCH", large_batch)
     check_objective("LightGCN", loss, settings | {"train.penalty": penalty}, device)
 
 
@@ -133,7 +133,7 @@ def test_pair_scores_and_vector_scores_agree(negatives):
 
     trainer = trainer_of("LightGCN", "BPR", {"loss.negatives": negatives})
     model, users = trainer.model, torch.arange(6)
-    batch = next(trainer.learner.sampler.epoch(np.random.default_rng(0), trainer.device))
+    batch = trainers.first_batch(trainer)
     by_pairs, by_vectors = TrainableModel.forward(model, batch), model(batch)
     assert torch.allclose(by_pairs.positive_scores, by_vectors.positive_scores, atol=1e-7)
     assert torch.allclose(by_pairs.negative_scores, by_vectors.negative_scores, atol=1e-7)

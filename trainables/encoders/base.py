@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from trainables import kernels
 from trainables.batch import Batch, BatchVectors, PairScores, Scored, Vectors
 from trainables.data import TrainingData
+from trainables.kernels.rows import take
 from trainables.needs import Needs, Sizes, to_rank, to_train_table
 from trainables.settings import Settings
 
@@ -187,7 +188,7 @@ class VectorModel(DotProductModel, TrainableModel):
         nodes, places = kernels.distinct(
             torch.cat([users, items + self.n_users]), self.n_users + self.n_items
         )
-        return Vectors(*F.embedding(places, vectors_of(nodes)).split([len(users), len(items)]))
+        return Vectors(*take(vectors_of(nodes), places, [len(users), len(items)]))
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         vectors = self.embed(users, items)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from trainables.batch import Vectors
 from trainables.data import Ids, Interactions, TrainingData
 from trainables.encoders.base import Encoder
+from trainables.kernels.rows import layer_sum
 from trainables.kernels.sparse import Perturb, SparseMatrix, keep_arrays, replaced
 from trainables.needs import Needs, Sizes, to_propagate
 
@@ -86,6 +87,13 @@ class Graph(nn.Module):
             nodes = torch.arange(self.n_nodes, device=table.device)
         return self.matrix.propagate(self._checked(table), layers, nodes, perturb)
 
+    def layer_sum(self, table: Tensor, weights: Tensor, nodes: Tensor) -> Tensor:
+        """Return the sum over k of `weights[k] * (A^k @ table)[nodes]`, without stacking layers.
+
+        Gradients flow to the table and to these weights.
+        """
+        return layer_sum(self.matrix, self._checked(table), weights, nodes)
+
     def propagate_through(
         self, table: Tensor, layers: Iterable[Callable[[Tensor, Tensor], Tensor]], nodes: Tensor
     ) -> list[Tensor]:
@@ -148,8 +156,3 @@ class GraphEncoder(Encoder):
 
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         return self.embed_nodes(users, items, self.encode)
-
-
-def symmetric_graph(pairs: Interactions) -> SparseMatrix:
-    """Return the matrix of `Graph.of(pairs)`."""
-    return Graph.of(pairs).matrix

@@ -11,6 +11,7 @@ from trainables import kernels
 from trainables.batch import Batch, BatchVectors, Vectors
 from trainables.encoders.base import Model
 from trainables.kernels.contrastive import info_nce
+from trainables.kernels.rows import take
 
 
 class BatchNodes:
@@ -42,19 +43,27 @@ class BatchNodes:
         """
 
         def embed(users: Tensor, items: Tensor) -> Vectors:
-            rows = F.embedding(self._place_of_node[self._as_nodes(users, items)], vectors)
-            return Vectors(*rows.split([len(users), len(items)]))
+            places = self._place_of_node[self._as_nodes(users, items)]
+            return Vectors(*take(vectors, places, [len(users), len(items)]))
 
         return replace(self.batch.look_up(embed), terms=terms)
 
-    def contrast(self, first: Tensor, second: Tensor, tau: float) -> Tensor:
+    def contrast(self, first: Tensor, second: Tensor, tau: float, pairs: int = 2048) -> Tensor:
         """Return InfoNCE between two views of `ids`, on cosines at temperature `tau`.
 
         It is the mean over the batch's distinct users plus the mean over its distinct positives.
+        Its cost grows with the square of their number, so a larger batch is taken `pairs` at a
+        time, and the results are averaged.
         """
         sides = self.batch.users, self.batch.items + self.n_users
-        users, items = (_info_nce(first, second, self._place_of_node[ids], tau) for ids in sides)
-        return users + items
+        runs = [self._place_of_node[run] for ids in sides for run in ids.split(pairs)]
+        kept, places = zip(*(kernels.distinct(run, len(first)) for run in runs), strict=True)
+        views = [take(view, torch.cat(kept), list(map(len, kept))) for view in (first, second)]
+        terms = [
+            _info_nce(one, other, named, tau) * len(named)
+            for one, other, named in zip(*views, places, strict=True)
+        ]
+        return torch.stack(terms).sum() / len(self.batch.users)
 
     def _as_nodes(self, users: Tensor, items: Tensor) -> Tensor:
         return torch.cat([users, items + self.n_users])
@@ -65,13 +74,11 @@ def _counts(places: Tensor, length: int) -> Tensor:
     return ones.new_zeros(length).index_add_(0, places, ones)
 
 
-def _info_nce(first: Tensor, second: Tensor, rows: Tensor, tau: float) -> Tensor:
-    """Return InfoNCE over these rows of two views. A repeated row counts once."""
-    rows, places = kernels.distinct(rows, len(first))
-    first, second = F.embedding(rows, first), F.embedding(rows, second)
-    if kernels.on_host(rows.device):
+def _info_nce(first: Tensor, second: Tensor, places: Tensor, tau: float) -> Tensor:
+    """Return InfoNCE over the rows of two views that `places` names, each counted once."""
+    if kernels.on_host(places.device):
         return info_nce(first, second, tau)
-    used = _counts(places, len(rows)) > 0
+    used = _counts(places, len(first)) > 0
     logits = F.normalize(first) @ F.normalize(second).T / tau
     losses = logits.masked_fill(~used, -math.inf).logsumexp(1) - logits.diagonal()
     return (losses * used).sum() / used.sum()

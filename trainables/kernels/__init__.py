@@ -1,7 +1,7 @@
-"""The tuned propagation, contrastive loss, activation and top-k.
+"""The tuned propagation, losses, activation and top-k.
 
 Each has a compiled path for float32 on the CPU and a portable torch path for everything else.
-The portable paths have fixed shapes and never wait for the device.
+The portable paths have fixed shapes and never synchronise with the device.
 """
 
 import torch
@@ -9,20 +9,24 @@ from torch import Tensor
 
 
 def compiled(tensor: Tensor) -> bool:
+    """Return whether this tensor takes the compiled path."""
     return tensor.device.type == "cpu" and tensor.dtype == torch.float32
 
 
 def on_host(device: torch.device) -> bool:
-    """Whether reading a value back is free, so that shapes may depend on the data."""
+    """Return whether reading a value back is free, so that shapes may depend on the data."""
     return compiled(torch.empty(0, dtype=torch.float32, device=device))
 
 
 def distinct(ids: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    """`kept` and `places` with `kept[places] == ids`, where equal ids have one place.
+    """Return `kept` and `places` with `kept[places] == ids`, where equal ids have one place.
 
-    Off the host the repeats stay in `kept`, unused, because counting them would be a wait.
+    On a GPU the repeats stay in `kept`, unused, because counting them would synchronise.
     """
     if on_host(ids.device):
-        return ids.unique(return_inverse=True)
+        if len(ids) * 8 < limit:
+            return ids.unique(return_inverse=True)
+        is_kept = torch.zeros(limit, dtype=torch.bool).index_fill_(0, ids, True)
+        return is_kept.nonzero()[:, 0], (is_kept.cumsum(0) - 1).index_select(0, ids)
     places = torch.arange(len(ids), device=ids.device)
     return ids, ids.new_zeros(limit).scatter_reduce_(0, ids, places, "amax")[ids]

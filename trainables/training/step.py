@@ -10,9 +10,13 @@ from torch import Tensor, nn
 from trainables import kernels
 from trainables.batch import Batch, BatchVectors
 from trainables.data import TrainingData
+from trainables.kernels.rows import weighted_squares
 from trainables.losses import Loss
 from trainables.settings import TrainSettings
 from trainables.training.sampling import sampler_for
+
+_LARGE_BATCH = 16
+"""With more than one pair for this many nodes, a pass over the table costs less than a gather."""
 
 
 class GradientLearner:
@@ -73,12 +77,19 @@ class GradientLearner:
             extra["own_loss"] = own
         total = sum(extra.values(), self.loss.of_batch(output, batch))
         if self.settings.penalty != "decay" and self.settings.l2:
-            if self.settings.penalty == "batch":
-                # A sparse gradient joins the model's own without a second table of zeros.
-                rows = partial(self.model.table_rows, sparse=kernels.compiled(total))
-                output = batch.look_up(rows)
-            total = total + self.settings.l2 * _half_squared_norm(output, batch)
+            total = total + self.settings.l2 * self._penalty(output, batch)
         return extra | {"loss": total}
+
+    def _penalty(self, output: Any, batch: Batch) -> Tensor:
+        """Return the regularisation of the batch's final vectors, or of its rows of the table."""
+        if self.settings.penalty == "output":
+            return _half_squared_norm(output, batch)
+        table = self.model.table
+        if len(batch.users) * _LARGE_BATCH > len(table):
+            return weighted_squares(table, _penalty_weights(batch, self.model.n_users, table))
+        # A sparse gradient joins the model's own without a second table of zeros.
+        rows = partial(self.model.table_rows, sparse=kernels.compiled(table))
+        return _half_squared_norm(batch.look_up(rows), batch)
 
 
 def _optimiser(modules: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
@@ -101,8 +112,21 @@ def _learning_rate(settings: TrainSettings, epochs_done: float) -> float:
 
 
 def _half_squared_norm(vectors: BatchVectors, batch: Batch) -> Tensor:
-    """Of each pair's user, item and average negative; the mean over pairs."""
+    """Return the mean over pairs of half the squares of its user, item and average negative."""
     total = vectors.users.square().sum() + vectors.items.square().sum()
     if batch.negatives.numel():
         total = total + batch.per_pair(vectors.negatives.square().sum(2).mean(1)).sum()
     return total / (2 * len(batch.users))
+
+
+def _penalty_weights(batch: Batch, n_users: int, table: Tensor) -> Tensor:
+    """Return the weight that `_half_squared_norm` gives to each row of the table."""
+    pairs, (groups, size) = len(batch.users), batch.negatives.shape
+    weights = table.new_zeros(len(table))
+    for nodes in (batch.users, batch.items + n_users):
+        weights.index_add_(0, nodes, table.new_ones(len(nodes)))
+    if batch.negatives.numel():
+        pairs_of_group = (pairs - size * torch.arange(groups, device=table.device)).clamp(max=size)
+        shares = (pairs_of_group / size).to(table.dtype).repeat_interleave(size)
+        weights.index_add_(0, batch.negatives.flatten() + n_users, shares)
+    return weights / (2 * pairs)

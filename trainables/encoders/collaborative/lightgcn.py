@@ -71,8 +71,7 @@ class LightGCN(GraphEncoder):
         return self.alpha
 
     def encode(self, nodes: Tensor) -> Tensor:
-        layers = self.graph.propagate(self.table, self.config.layers, nodes)
-        return torch.tensordot(self.weights(), layers, 1)
+        return self.graph.layer_sum(self.table, self.weights(), nodes)
 
     def describe(self) -> dict[str, Any]:
         return {"layer_weights": self.weights().tolist()}
