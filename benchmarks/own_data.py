@@ -16,6 +16,7 @@ from study.datasets.splits import split_for_ranking
 from study.recommend.outputs import lists
 from trainables.data import Interactions, TrainingData
 from trainables.encoders.collaborative.mf import MF
+from trainables.host.device import CPU
 from trainables.host.memory import peak_memory_mb
 
 app = typer.Typer(add_completion=False)
@@ -58,7 +59,7 @@ def top_lists(users: int = 50_000, items: int = 90_000) -> None:
     dataset = Dataset(
         "generated", pairs, list(map(str, range(users))), list(map(str, range(items)))
     )
-    table = lists(MF(MF.Config(), TrainingData(pairs)), dataset, None, 20)
+    table = lists(MF(MF.Config(), TrainingData(pairs)), CPU, dataset, None, 20)
     print(f"{len(table):,} rows; the process took {peak_memory_mb():,} MB at most")
 
 

@@ -47,10 +47,12 @@ class Interactions:
 
     @property
     def user_degrees(self) -> Ids:
+        """How many items each user has."""
         return np.bincount(self.users, minlength=self.n_users)
 
     @property
     def item_degrees(self) -> Ids:
+        """How many users each item has."""
         return np.bincount(self.items, minlength=self.n_items)
 
     @cached_property
@@ -60,25 +62,30 @@ class Interactions:
 
     @cached_property
     def _codes(self) -> Ids:
-        """Closed by one that no pair has, so that every search lands on an entry."""
+        """One sorted number for each pair, and a last one so that no search runs off the end."""
         return np.append(self.users * self.n_items + self.items, np.iinfo(np.int64).max)
 
     def contains(self, users: Ids, items: Ids) -> NDArray[np.bool_]:
+        """Say for each (user, item) whether it is one of the pairs."""
         codes = users * self.n_items + items
         return self._codes[np.searchsorted(self._codes, codes)] == codes
 
     def matrix(self) -> scipy.sparse.csr_array:
+        """Return the user-by-item matrix, with a 1 for each pair."""
         arrays = np.ones(len(self), np.float32), self.items.copy(), self.starts.copy()
         return scipy.sparse.csr_array(arrays, shape=(self.n_users, self.n_items))
 
     def where(self, keep: NDArray[np.bool_]) -> "Interactions":
+        """Return the pairs that `keep` marks."""
         return Interactions(self.users[keep], self.items[keep], self.n_users, self.n_items)
 
     def union(self, other: "Interactions") -> "Interactions":
+        """Return the pairs of both, in the shape of these."""
         users, items = np.append(self.users, other.users), np.append(self.items, other.items)
         return Interactions.from_pairs(users, items, self.n_users, self.n_items)
 
     def resized(self, n_users: int, n_items: int) -> "Interactions":
+        """Return the same pairs among another number of users and items."""
         return Interactions(self.users, self.items, n_users, n_items)
 
     @cached_property
@@ -88,6 +95,8 @@ class Interactions:
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
+    """The pairs with label 1, and those with label 0."""
+
     positives: Interactions
     negatives: Interactions
 
@@ -163,12 +172,14 @@ class SelectionData:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`test` may have more users and items than `selection`: those that only it names."""
+    """A dataset's parts. `test` may name more users and items than `selection` has."""
 
     selection: SelectionData
     test: HeldOut
     later: Interactions | None = None
     """The validation period's pairs, with those of new users and items, which cannot be scored."""
+    final_knowledge: KnowledgeGraph | None = None
+    """The knowledge graph numbered for `test`'s items, where those are more than `selection`'s."""
 
     @property
     def all_training(self) -> TrainingData:
@@ -177,9 +188,11 @@ class Split:
         if isinstance(validation, LabelledRows) or isinstance(test, LabelledRows):
             return train
         pairs = train.interactions.resized(test.n_users, test.n_items)
-        return TrainingData(pairs.union(self.later or validation), train.graph)
+        return TrainingData(
+            pairs.union(self.later or validation), self.final_knowledge or train.graph
+        )
 
     @property
     def fingerprint(self) -> str:
-        later = [self.later.fingerprint] if self.later else []
-        return _digest(self.selection.fingerprint, self.test.fingerprint, *later)
+        extras = [part.fingerprint for part in (self.later, self.final_knowledge) if part]
+        return _digest(self.selection.fingerprint, self.test.fingerprint, *extras)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from trainables.data import Ids, Interactions, KnowledgeGraph
+from trainables.data import Interactions, KnowledgeGraph
 from trainables.errors import InputError
 from trainables.storage.files import content_key
 
@@ -19,6 +19,8 @@ ValidationCut = Literal["latest", "random", "fixed"]
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Interactions under their own ids, with any parts that come with them."""
+
     name: str
     positives: Interactions
     """All of them or, where the dataset comes with a `test` split, the training ones."""
@@ -28,6 +30,7 @@ class Dataset:
     negatives: Interactions | None = None
     """The label-0 rows of labelled data."""
     graph: KnowledgeGraph | None = None
+    """The knowledge graph, numbered for all items."""
     dropped: Mapping[str, int] = field(default_factory=dict)
     synthetic: bool = False
     validation: Interactions | None = None
@@ -35,6 +38,11 @@ class Dataset:
     split: str = "user"
     """How the parts come about: `user`, `time`, `last`, `latest` or `given`."""
     columns: Mapping[str, str] = field(default_factory=dict)
+    """The name of each role's column."""
+    format: Mapping[str, str] = field(default_factory=dict)
+    """How the log was read, such as its encoding and separator."""
+    notes: Sequence[str] = ()
+    """What the user should hear whenever it is loaded, such as the files that were not used."""
     files: Sequence[Path] = ()
     location: str = ""
     """What `--datasets` calls it from its own folder, if that is not its name."""
@@ -42,7 +50,9 @@ class Dataset:
     """Numbered after `user_ids`."""
     dropped_pairs: Interactions | None = None
     """In the log, though no model trains on them, and so not to be recommended."""
-    order: Ids | None = None
+    knowledge_before_test: KnowledgeGraph | None = None
+    """The same graph, numbered as if the items that only `test` names were no items."""
+    order: np.ndarray | None = None
     """For each of `positives`, a number that rises along its user's history. In no fingerprint."""
     times: NDArray[np.float64] | None = None
     """For each of `positives`, when it first happened. In no fingerprint."""
@@ -56,11 +66,13 @@ class Dataset:
 
     @cached_property
     def everything(self) -> Interactions:
+        """The pairs of all parts."""
         pairs = self.positives.resized(len(self.user_ids), len(self.item_ids))
         return pairs.union(self.test) if self.test else pairs
 
     @cached_property
     def key(self) -> str:
+        """A hash of the pairs and the knowledge graph, whatever the files' format."""
         parts = self.positives, self.validation, self.test, self.negatives, self.graph
         return content_key([part.fingerprint if part else None for part in parts])
 
@@ -70,10 +82,12 @@ class Dataset:
         return {"dataset": self.name, "synthetic": self.synthetic}
 
     def require_graph(self, method: str) -> None:
+        """Refuse a method that needs a knowledge graph, if there is none."""
         if self.graph is None:
             raise InputError(f"{method} needs a knowledge graph, and {self.name} has none")
 
     def statistics(self) -> dict[str, int]:
+        """Count the users, items, interactions and the knowledge graph's parts."""
         counts = {
             "users": len(self.user_ids),
             "items": len(self.item_ids),

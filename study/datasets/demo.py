@@ -14,6 +14,7 @@ _GENRES = 12
 
 
 def generate(n_users: int = 500, n_items: int = 600, seed: int = 0) -> Dataset:
+    """Draw a dataset with label-0 rows and a knowledge graph."""
     # NumPy keeps this older generator's stream fixed, so the demo is the same in every release.
     rng = np.random.RandomState(seed)
     n_makers = n_items // 8
@@ -35,19 +36,21 @@ def generate(n_users: int = 500, n_items: int = 600, seed: int = 0) -> Dataset:
         np.column_stack([items, np.full(n_items, relation), tail])
         for relation, tail in enumerate(tails)
     ]
+    negatives = _draw(unseen, counts, rng)
     return Dataset(
         NAME,
         positives,
         [str(user) for user in range(n_users)],
         [str(item) for item in items],
-        negatives=_draw(unseen, counts, rng),
+        negatives=negatives,
         graph=KnowledgeGraph(np.concatenate(triples), n_items + _GENRES + n_makers, len(tails)),
         synthetic=True,
+        dropped_pairs=negatives,
     )
 
 
 def _draw(weights: np.ndarray, counts: np.ndarray, rng: np.random.RandomState) -> Interactions:
-    """For each row, `counts` distinct columns in proportion to their weights."""
+    """For each row, draw `counts` distinct columns in proportion to their weights."""
     places = (rng.exponential(size=weights.shape) / weights).argsort(1).argsort(1)
     users, items = np.nonzero(places < counts[:, None])
     return Interactions.from_pairs(users, items, *weights.shape)

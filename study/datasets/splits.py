@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from study.datasets.dataset import Dataset, ValidationCut
+from study.datasets.shortfalls import check_enough_is_left
 from trainables.data import Ids, Interactions, LabelledRows, SelectionData, Split, TrainingData
 from trainables.errors import InputError
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
+Parts = tuple[Interactions, Interactions, Interactions]
 
 
 def default_split_seed(dataset: Dataset, repeat: int) -> int:
-    """The split moves a score more than methods differ, so each repeat gets its own if it can."""
+    """Give each repeat its own split if it can have one: splits differ more than methods do."""
     return repeat if dataset.test is None else 0
 
 
@@ -24,10 +26,21 @@ def split_for_ranking(
     """Cut the parts for top-K ranking. `validation` defaults to the cut that resembles the test."""
     cut = validation or dataset.default_validation
     _check_cut(dataset, cut)
+    later = dataset.validation
+    if later is not None and dataset.test is not None:
+        train, held, test = _fixed_parts(dataset, later, dataset.test)
+    else:
+        train, held, test = _drawn_parts(dataset, seed, cut)
+    check_enough_is_left(dataset, train, {"validation": held, "test": test})
+    knowledge = dataset.knowledge_before_test or dataset.graph
+    # Under `time` and `last` no model meets the items that only the test part names.
+    final_knowledge = dataset.graph if test.n_items > dataset.positives.n_items else None
+    return Split(SelectionData(TrainingData(train, knowledge), held), test, later, final_knowledge)
+
+
+def _drawn_parts(dataset: Dataset, seed: int, cut: ValidationCut) -> Parts:
     rng = np.random.RandomState(seed)  # a stream that NumPy keeps fixed across releases
     known, test, order = dataset.positives, dataset.test, dataset.order
-    if test is not None and dataset.validation is not None:
-        return _fixed_split(dataset, dataset.validation, test)
     if test is None:
         held = _random_of_each_user(known, TEST_SHARE, rng)
         known, test = known.where(~held), known.where(held)
@@ -36,14 +49,7 @@ def split_for_ranking(
         held = last_of_each_user(known.users, order, VALIDATION_SHARE)
     else:
         held = _random_of_each_user(known, VALIDATION_SHARE, rng)
-    if len(test) == 0:
-        raise InputError(f"{dataset.name} is too small: it leaves no pair to test")
-    if not held.any():
-        raise InputError(
-            f"{dataset.name} is too small: no user has the two training items that validation needs"
-        )
-    train = TrainingData(known.where(~held), dataset.graph)
-    return Split(SelectionData(train, known.where(held)), test)
+    return known.where(~held), known.where(held), test
 
 
 def paper_validation(dataset: Dataset) -> ValidationCut:
@@ -69,20 +75,12 @@ def _check_cut(dataset: Dataset, cut: ValidationCut) -> None:
     raise InputError(f"{dataset.name} cannot give data.validation = {cut}: {cause}")
 
 
-def _fixed_split(dataset: Dataset, later: Interactions, test: Interactions) -> Split:
+def _fixed_parts(dataset: Dataset, later: Interactions, test: Interactions) -> Parts:
     """A model is scored only on the users and items that it had met by then."""
     known = dataset.positives
     train = known.where(~later.contains(known.users, known.items))
     train = train.resized(int(train.users.max(initial=0)) + 1, int(train.items.max(initial=0)) + 1)
-    validation = _within(later, train)
-    test = test if dataset.split == "given" else _within(test, known)
-    if not (train and validation and test):
-        remedy = "" if dataset.split == "given" else '; give split = "user" in a dataset TOML'
-        part = "test" if validation else "validation"
-        raise InputError(
-            f"{dataset.name} has no {part} pair of a user and an item that came before{remedy}"
-        )
-    return Split(SelectionData(TrainingData(train, dataset.graph), validation), test, later)
+    return train, _within(later, train), test if dataset.split == "given" else _within(test, known)
 
 
 def _within(pairs: Interactions, known: Interactions) -> Interactions:
@@ -91,7 +89,7 @@ def _within(pairs: Interactions, known: Interactions) -> Interactions:
 
 
 def split_labelled(dataset: Dataset, seed: int) -> Split:
-    """Rows 60/20/20. Users with no training positive leave all three parts."""
+    """Cut the rows 60/20/20 at random. Users with no training positive leave all three parts."""
     if dataset.negatives is None:
         raise InputError(f"{dataset.name} has no label-0 rows; give --task ranking")
     rng, rows = np.random.RandomState(seed), (dataset.positives, dataset.negatives)
@@ -106,6 +104,8 @@ def split_labelled(dataset: Dataset, seed: int) -> Split:
     )
     if not all(part.positives and part.negatives for part in (train, validation, test)):
         raise InputError(f"{dataset.name} is too small: each part needs rows of both labels")
+    held_out = {"validation": validation.positives, "test": test.positives}
+    check_enough_is_left(dataset, train.positives, held_out, is_labelled=True)
     data = TrainingData(train.positives, dataset.graph, train.negatives)
     return Split(SelectionData(data, validation), test)
 
@@ -117,6 +117,7 @@ SPLITTERS: dict[str, Callable[[Dataset, int], Split]] = {
 
 
 def dropped_users(dataset: Dataset, split: Split) -> int:
+    """Count the users who have no positive to train on."""
     return len(dataset.user_ids) - int((split.selection.train.interactions.user_degrees > 0).sum())
 
 
@@ -135,15 +136,12 @@ def scored(dataset: Dataset, split: Split, part: Literal["validation", "test"]) 
     if isinstance(held, LabelledRows):
         degrees = held.positives.user_degrees + held.negatives.user_degrees
         rows = len(dataset.positives) + len(dataset.negatives or ())
-        all_pairs = np.count_nonzero(
-            _labelled_parts(np.arange(rows)) == (2 if part == "test" else 1)
-        )
+        sizes = np.bincount(_labelled_parts(np.arange(rows)), minlength=3)
+        all_pairs = int(sizes[2] if part == "test" else sizes[1])
     else:
         degrees = held.user_degrees
         all_pairs = len((dataset.test if part == "test" else dataset.validation) or held)
-    return Coverage(
-        int(np.count_nonzero(degrees)), len(dataset.user_ids), len(held), int(all_pairs)
-    )
+    return Coverage(int(np.count_nonzero(degrees)), len(dataset.user_ids), len(held), all_pairs)
 
 
 def _labelled_parts(places: Ids) -> Ids:

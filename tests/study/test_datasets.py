@@ -42,7 +42,7 @@ def test_repeats_weigh_one_and_training_pairs_leave_the_test_set(load, cli, tmp_
     assert named(dataset, dataset.positives) == {("0", "1"), ("0", "2")}
     assert named(dataset, dataset.test) == {("0", "3")}
     summary = " ".join(cli("data", tmp_path).out.split())
-    assert "repeated training pairs 1" in summary
+    assert "repeats of a pair 1" in summary
     assert "also training pairs 1" in summary
 
 
@@ -66,6 +66,11 @@ def test_a_label_0_row_is_not_in_the_graph(load):
     assert dataset.graph.triples.tolist() == [[0, 0, 2], [1, 0, 0]]
 
 
+def test_a_label_0_row_is_never_to_be_recommended(load):
+    dataset = load(ratings_final="0 0 1\n0 1 0\n1 1 1\n")
+    assert dataset.dropped_pairs and named(dataset, dataset.dropped_pairs) == {("0", "1")}
+
+
 def test_labelled_rows_read_the_same_from_npy(load, tmp_path):
     rows = [[0, 0, 1], [0, 10, 0], [3, 2, 1]]
     text = load(ratings_final="\n".join(" ".join(map(str, row)) for row in rows))
@@ -80,16 +85,14 @@ def test_labelled_rows_read_the_same_from_npy(load, tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"train": "0,1\n", "test": "0 2"}, r"train.txt, line 1: expected `user item"),
+        ({"train": "0,1\n", "test": "0 2"}, r"train.txt, line 1: there is no header"),
         ({"train": "0 1\n\n1 -2\n", "test": "0 2"}, r"train.txt, line 3: .* found '1 -2'"),
-        ({"train": "0 1 5\n0 2 3\n", "test": "0 4"}, r"line 2: .*`user item rating`"),
         ({"train": "0\n1\n", "test": "0 2"}, "train.txt has no interactions"),
-        ({"train": "0 1", "test": ""}, "test.txt has no interactions"),
-        ({"train": "0 1", "test": "0 1"}, "also in train.txt"),
+        ({"train": "0 1", "test": ""}, "test.txt is empty"),
+        ({"train": "0 1", "test": "0 1"}, "also in training"),
         ({"train": "0 1"}, "cannot read .*test.txt"),
-        ({"train": "0 1".encode("utf-16"), "test": "0 2"}, "not UTF-8"),
-        ({"ratings_final": "0 1 1\n0 2\n"}, "line 2: expected `user item label`"),
-        ({"ratings_final": "0 1 1\n\n0 2 5\n"}, "line 3: expected a label of 0 or 1"),
+        ({"ratings_final": "0 1 1\n0 2\n"}, "line 2: expected 3 values"),
+        ({"ratings_final": "0 1 1\n\n0 2 5\n"}, "line 3: the label 5 is not 0 or 1"),
         ({"ratings_final": "0 1 0\n"}, "no interactions"),
     ],
 )
@@ -141,7 +144,7 @@ def served(tmp_path, monkeypatch):
     folder.mkdir(parents=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    entry = Entry("", "origin", {name: blob_id(content) for name, content in files.items()})
+    entry = Entry("", "origin", {name: blob_id(folder / name) for name in files})
     monkeypatch.setitem(catalogue.CATALOGUE, "gowalla", entry)
     handler = functools.partial(Quiet, directory=folder.parent)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -151,8 +154,9 @@ def served(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_the_checksum_is_gits_blob_id():
-    assert blob_id(b"hello\n") == "ce013625030ba8dba906f756967f9e9ca394464a"
+def test_the_checksum_is_gits_blob_id(tmp_path):
+    (tmp_path / "file").write_bytes(b"hello\n")
+    assert blob_id(tmp_path / "file") == "ce013625030ba8dba906f756967f9e9ca394464a"
 
 
 def test_a_dataset_is_downloaded_once_with_a_progress_bar(served, cli):
@@ -176,6 +180,29 @@ def test_a_bad_download_leaves_no_file(served, fault, message):
 def test_an_unreachable_host_says_where_to_put_the_file():
     with pytest.raises(InputError, match=r"cannot download .* save it as .*gowalla/train.txt"):
         load_dataset("gowalla")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("ALL_PROXY", "socks://127.0.0.1:1", "check the proxy variables"),
+        ("SSL_CERT_FILE", "nowhere.pem", "check SSL_CERT_FILE"),
+    ],
+)
+def test_a_wrong_network_setting_is_named(served, monkeypatch, variable, value, cause):
+    monkeypatch.setenv(variable, value)
+    monkeypatch.delenv(variable.lower(), raising=False)
+    with pytest.raises(InputError, match=f"{cause}.* save it as"):
+        load_dataset("gowalla")
+
+
+def test_a_busy_server_is_asked_again(served, monkeypatch):
+    statuses, serve = [429, 503], Quiet.do_GET
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    monkeypatch.setattr(
+        Quiet, "do_GET", lambda self: self.send_error(statuses.pop()) if statuses else serve(self)
+    )
+    assert len(load_dataset("gowalla").positives) == 4
 
 
 def test_only_the_real_files_may_bear_a_catalogue_name(served):

@@ -9,8 +9,8 @@ import pytest
 from study import api
 from study.datasets import load_dataset
 from study.datasets.splits import split_for_ranking
-from study.datasets.tables.columns import Wanted
 from study.datasets.tables.read import read_table, read_users
+from study.datasets.tables.roles import Wanted
 from study.datasets.tables.values import numbers, times
 from tests.support import as_set
 from trainables.errors import InputError
@@ -83,6 +83,9 @@ def random_log(seed, rows=600):
         "User item ratings, 2025\n\nExported by me,,\n" + CLEAN,
         '"User-ID","Movie_ID","Stars"\n"007","NA","4,5"\n"7","null","3"\n"7","1e3","5"\n',
         ',artist,artistID,note,userID,rating\n0,x,NA,"a\nb",007,4.5\n1,y,null,,7,3\n2,z,1e3,,7,5\n',
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", "::"),
+        CLEAN.replace(",", "   ").replace("\n7", "\n  7"),
         CLEAN + ",x,5\n8,x,NA\n",
     ],
 )
@@ -96,7 +99,7 @@ def test_a_log_as_people_save_it(load, text):
     [
         ("", "", "is empty"),
         ("user,item\n", "", "has no rows"),
-        ("1,2\n3,4\n", "", r"line 1: there is no user column .* columns.user"),
+        ("1,2\n3,4\n", "", r"line 1: there is no header .* first row is '1, 2'"),
         ("user,thing\n3,4\n", "", "no item column among 'user, thing'"),
         ("user,movie,book\n1,2,3\n", "", "the item could be 'movie' or 'book'"),
         ("user,item\n1;2\n", "", r"log.csv, line 2: expected 2 values separated by ','"),
@@ -118,8 +121,7 @@ def test_a_log_as_people_save_it(load, text):
         ("user,item,time\n1,2,10:30\n", "", "line 2: the time '10:30' is not a date"),
         ("user,item,rating\n1,2,1\n1,3,0\n", "", "likes and dislikes"),
         ("user,item,label\n1,2,1\n1,3,4\n", "", "line 3: the label 4 is not 0 or 1"),
-        (CLEAN.encode("utf-16"), "", "not UTF-8"),
-        ((CLEAN * 900 + "é,1,1\n").encode("cp1252"), "", "not UTF-8"),
+        (f"{CLEAN}é,1,1\n".encode() + "ü,1,1\n".encode("cp1252"), "", "not all in one of UTF-8"),
         (CLEAN, 'split = "time"', "no time column"),
         (CLEAN, 'columns.time = "when"', "no time column 'when'"),
         (CLEAN, "columns = { user = 1, item = 9 }", "no item column 9"),
@@ -326,7 +328,7 @@ def test_items_take_their_entities_places_in_a_graph_of_names(load, headers):
 
 @pytest.mark.parametrize("name", ["big.csv", "big.csv.gz", "big.parquet"])
 def test_a_table_past_the_limit_is_refused_unparsed(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("study.datasets.tables.read.MOST_ROWS", 100)
+    monkeypatch.setattr("study.datasets.tables.files.MOST_ROWS", 100)
     monkeypatch.setattr("pyarrow.csv.read_csv", None)
     log = random_log(0)
     (log.to_parquet if name.endswith("parquet") else log.to_csv)(tmp_path / name)

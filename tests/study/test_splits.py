@@ -1,9 +1,12 @@
 """How a dataset is cut into training, validation and test parts."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from study.commands.data import describe_dataset
 from study.datasets import catalogue, demo, load_dataset
 from study.datasets.catalogue import Entry, blob_id
 from study.datasets.splits import scored, split_for_ranking, split_labelled
@@ -50,7 +53,7 @@ def test_an_ordered_catalogue_dataset_validates_on_the_end_of_each_line(monkeypa
     folder.mkdir(parents=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    checksums = {name: blob_id(content) for name, content in files.items()}
+    checksums = {name: blob_id(folder / name) for name in files}
     datasets = []
     for ordered in (True, False):
         monkeypatch.setitem(catalogue.CATALOGUE, "gowalla", Entry("", "", checksums, ordered))
@@ -101,3 +104,91 @@ def test_scored_counts_labelled_rows_of_both_labels():
     held = split.selection.validation
     assert counts.users == len({*held.positives.users, *held.negatives.users})
     assert counts.pairs == len(held) <= counts.of_pairs == pytest.approx(rows / 5, abs=1)
+
+
+def large_log():
+    rng = np.random.default_rng(0)
+    users, items = rng.integers(400, size=6000), rng.integers(300, size=6000)
+    return pd.DataFrame({"user": users, "item": items, "time": np.arange(6000)})
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda log: log.assign(time=log.time.clip(upper=180)), "one and the same time"),
+        (lambda log: log.assign(time=log.time.clip(lower=5820)), "one and the same time"),
+        (lambda log: log.assign(time=log.time.mask(log.time.between(600, 4600), 600)), "same time"),
+        (lambda log: log.assign(user=log.time // 15), "users or items that are new"),
+        (lambda log: log.assign(item=log.time // 20), "users or items that are new"),
+    ],
+)
+def test_a_time_split_that_leaves_almost_nothing_is_refused_with_a_remedy(load, change, cause):
+    log = change(large_log())
+    with pytest.raises(InputError, match=cause) as refusal:
+        split_for_ranking(load(log), 0)
+    remedy = re.search(r'split = "\w+"', str(refusal.value))[0]
+    dataset = load(log, remedy)
+    assert scored(dataset, split_for_ranking(dataset, 0), "validation").users > 300
+
+
+@pytest.mark.parametrize("kind", ["user", "time", "last", "latest"])
+def test_a_log_in_which_almost_no_user_returns_is_refused(load, kind):
+    log = large_log()
+    log = log.assign(user=log.user.where(log.user < 8, 1000 + log.time))
+    with pytest.raises(InputError, match="only 8 users have an item for each part"):
+        split_for_ranking(load(log, f'split = "{kind}"'), 0)
+
+
+def test_labelled_rows_with_almost_no_positives_are_refused(load):
+    log = large_log()[["user", "item"]]
+    with pytest.raises(InputError, match="too few have several rows of label 1"):
+        split_labelled(
+            load(log.assign(label=((log.user < 8) | ~log.user.duplicated()).astype(int))), 0
+        )
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "cause"),
+    [
+        ("test", lambda part: part.assign(user=part.user + 1000), "users that training lacks"),
+        ("test", lambda part: part.assign(item=part.item + 1000), "items that training lacks"),
+        ("validation", lambda part: part.assign(user=part.user + 1000), "users that training"),
+        ("test", lambda part: part.assign(user=part.user.map("{:03}".format)), "spells the user"),
+        ("log", lambda part: part[:40], "training and test files swapped"),
+    ],
+)
+def test_given_parts_that_do_not_belong_together_are_refused(tmp_path, key, change, cause):
+    log = large_log()[["user", "item"]]
+    parts = {"log": log[:4000], "validation": log[4000:4500], "test": log[4500:]}
+    parts[key] = change(parts[key])
+    for name, part in zip(["train", "valid", "test"], parts.values(), strict=True):
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    with pytest.raises(InputError, match=cause):
+        split_for_ranking(load_dataset(str(tmp_path)), 0)
+
+
+def test_data_prints_what_it_read_even_if_it_cannot_be_split(tmp_path, capsys):
+    large_log().assign(time=5).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match="same time"):
+        describe_dataset(str(tmp_path / "log.csv"))
+    assert "users 400" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_choosing_does_not_depend_on_the_test_parts_items_through_the_knowledge_graph(
+    load, tmp_path, is_given
+):
+    log = large_log().drop_duplicates(["user", "item"])
+    (tmp_path / "kg.txt").write_text("".join(f"{item} by a{item % 7}\n" for item in range(310)))
+    splits = []
+    for last_item in (301, 305):
+        log.loc[log.index[-1], "item"] = last_item
+        log[5000:].to_csv(tmp_path / "test.csv", index=False)
+        toml = 'graph = "kg.txt"\n' + ('test = "test.csv"' if is_given else "")
+        dataset = load(log[:5000] if is_given else log, toml)
+        splits.append(split_for_ranking(dataset, 0))
+    assert splits[0].selection.fingerprint == splits[1].selection.fingerprint
+    final = splits[1].all_training
+    tails = dict(final.graph.triples[:, ::2])
+    for number, item in enumerate(dataset.item_ids[: final.n_items]):
+        assert tails[number] == tails[int(item) % 7]

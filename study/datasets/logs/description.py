@@ -1,124 +1,89 @@
-"""What a user's dataset is made of: a dataset TOML, or what its files' names say."""
+"""What a user's dataset is made of, as a dataset TOML or the `--columns` option says it."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, StrictBool, StrictInt, model_validator
+from pydantic import Field, PositiveInt, StrictBool, StrictInt, field_validator, model_validator
 
-from search_spaces.schema.toml import Schema, read_toml
-from trainables.errors import InputError
+from search_spaces.schema.toml import Schema
+from study.datasets.tables.roles import SKIPPED
+from trainables.errors import InputError, match_name
 
-Role = Literal["user", "item", "rating", "label", "time"]
-
-_TABLE = r"\.(csv|tsv|txt|dat|data|inter|parquet|pq)(\.gz)?"
-_FILES = {
-    "graph": rf"(kg|graph|triples){_TABLE}|.*\.kg",
-    "links": rf"(item_index2entity_id|item2entity){_TABLE}|.*\.link",
-    "test": rf"(.*[._-])?test{_TABLE}",
-    "validation": rf"(.*[._-])?(val|valid|validation|dev){_TABLE}",
-}
-_LOGS = [
-    rf"(.*[._-])?train{_TABLE}",
-    r".*\.inter",
-    rf"u\.data|(ratings|user_artists){_TABLE}",
-    rf"(?!readme).*{_TABLE}",
-]
-_MOVIELENS = r"(ratings\.dat|u\.data|u\w\.(base|test))(\.gz)?"
+_ROLES = ("user", "item", "items", "rating", "label", "time")
+Column = str | StrictBool | Annotated[StrictInt, Field(ge=1)]
 
 
 class Description(Schema):
+    """The keys of a dataset TOML."""
+
     log: Path | None = None
     """With `test`, the training rows alone."""
     validation: Path | None = None
     test: Path | None = None
     graph: Path | None = None
     links: Path | None = None
-    columns: dict[Role, str | StrictBool | Annotated[StrictInt, Field(ge=1)]] = {}
+    sheets: list[str] = []
+    columns: dict[str, Column] = {}
     min_rating: float | None = None
     core: PositiveInt = 1
     split: Literal["user", "time", "last", "latest"] | None = None
-    ordered: StrictBool = False
+    ordered: StrictBool | None = None
     """Whether each user's rows are in time order."""
     day_first: bool | None = None
     decimal: Literal[".", ","] | None = None
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _parse(cls, columns: Any) -> Any:
+        return parse_columns(columns) if isinstance(columns, str) else columns
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
         if self.test and self.split:
             raise ValueError("give either split or test, not both")
-        if self.validation and not self.test:
+        if self.log and self.validation and not self.test:
             raise ValueError("a validation file needs a test file")
-        if self.links and not self.graph:
+        if self.log and self.links and not self.graph:
             raise ValueError("links need a graph")
         for role, column in self.columns.items():
+            if role not in (*_ROLES, SKIPPED):
+                raise ValueError(f"columns.{role} is no role; the roles are {', '.join(_ROLES)}")
             if column is True or (column is False and role in ("user", "item")):
                 raise ValueError(f"columns.{role} takes a column's name or number")
+        is_lists = self.columns == {"user": 1, "items": 2}
+        if SKIPPED in self.columns and type(self.columns[SKIPPED]) is not int:
+            raise ValueError(f"columns.{SKIPPED} is no role")
+        if "items" in self.columns and not is_lists:
+            raise ValueError("lists are named as user,items with no other column")
         return self
 
     @property
     def files(self) -> dict[str, Path]:
+        """The paths that are given, by their keys."""
         return {name: value for name, value in self if isinstance(value, Path)}
 
-    def columns_of(self, file: Path) -> dict[Any, Any]:
-        """MovieLens's older files have no header."""
-        if (
-            not re.fullmatch(_MOVIELENS, file.name.lower())
-            or {"user", "item"} & self.columns.keys()
-        ):
-            return self.columns
-        return {"user": 1, "item": 2, "rating": 3, "time": 4} | self.columns
+
+def parse_columns(text: str) -> dict[str, Column]:
+    """Read `user,item,-,time` or `user=buyer,time=-` as the `columns` table of a dataset TOML."""
+    words = [word.strip() for word in text.split(",")]
+    if len({"=" in word for word in words}) > 1:
+        raise InputError(f"--columns takes roles in order, or role=name pairs, not both: {text!r}")
+    columns: dict[str, Column] = {}
+    for number, word in enumerate(words, 1):
+        role, is_pair, name = map(str.strip, word.partition("="))
+        if word != SKIPPED:
+            role = match_name("column role", "time" if role == "timestamp" else role, _ROLES)
+            if role in columns:
+                raise InputError(f"--columns names the {role} twice: {text!r}")
+        if not is_pair:
+            columns[role] = number
+        else:
+            columns[role] = int(name) if name.isdecimal() else False if name == SKIPPED else name
+    return columns
 
 
 def describe(path: Path) -> Description:
-    if path.is_dir():
-        return (
-            describe(path / "dataset.toml")
-            if (path / "dataset.toml").exists()
-            else _of_folder(path)
-        )
-    if path.suffix.lower() != ".toml":
-        beside = {"graph": path.with_suffix(".kg"), "links": path.with_suffix(".link")}
-        found = {
-            name: file
-            for name, file in beside.items()
-            if file.exists() and beside["graph"].exists()
-        }
-        return Description.model_validate(
-            {"log": path, **(found if path.suffix == ".inter" else {})}
-        )
-    given = read_toml(path, Description)
-    if given.log is None:
-        raise InputError(f'{path} names no log; add a line such as log = "ratings.csv"')
-    return given.model_copy(
-        update={n: path.parent / file.expanduser() for n, file in given.files.items()}
-    )
+    """Moved to `folders.describe`."""
+    from study.datasets.logs import folders
 
-
-def _of_folder(folder: Path) -> Description:
-    left = sorted(file for file in folder.iterdir() if file.is_file() and file.name[0] not in ".~")
-
-    def take(role: str, pattern: str) -> Path | None:
-        found = [file for file in left if re.fullmatch(pattern, file.name.lower())]
-        if len(found) > 1:
-            names = " or ".join(file.name for file in found[:5])
-            raise InputError(
-                f"{folder}: the {role} could be {names}; give that file, or a dataset TOML"
-            )
-        return left.pop(left.index(found[0])) if found else None
-
-    files = {role: take(role, pattern) for role, pattern in _FILES.items()}
-    log = next(filter(None, (take("log", pattern) for pattern in _LOGS)), None)
-    if log and not re.fullmatch(_LOGS[0], log.name.lower()):  # `ab_test.csv` is no part of a split
-        files |= {"test": None, "validation": None}
-    if log is None:
-        raise InputError(
-            f"{folder} holds no log: no CSV, TSV, Parquet or .inter file, and no train.txt"
-        )
-    try:
-        return Description.model_validate({"log": log, **files})
-    except ValueError as error:
-        found = ", ".join(file.name for file in files.values() if file)
-        raise InputError(
-            f"{folder} has {found}, but lacks the test or graph file that goes with it"
-        ) from error
+    return folders.describe(path)

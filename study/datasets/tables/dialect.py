@@ -1,143 +1,215 @@
-"""Where a text table's header stands, and what separates its columns."""
+"""What separates a text's columns, how it quotes, and where its header stands.
+
+No library finds all three in files with a title, `::` or stray quotes, so each separator is tried
+on the first lines. One under which a line names the needed columns wins, and else the one that most
+lines have. Python's `csv` does this, and finds the line of a fault; Arrow reads the rows.
+"""
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from statistics import fmean, mode
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from study.datasets.tables.columns import Wanted
+from study.datasets.tables.placement import DATE, GAPS, NUMBER, SAMPLE_ROWS, Sample
+from study.datasets.tables.roles import Wanted
+from study.datasets.tables.text import BLOCK_BYTES, LINES_TO_HEADER, Text
 from trainables.errors import InputError
 
-LINES_TO_HEADER = 50
-_SEPARATORS = ("\t", ",", ";", "|", "::", " ")
+_SPACES, _STAND_IN = "  ", "\x1f"
+_SEPARATORS = ("\t", ",", ";", "|", "::", " ", _SPACES)
+_REWRITES: dict[str, Callable[[str], str]] = {
+    "::": lambda text: text.replace("::", _STAND_IN),
+    _SPACES: lambda text: "\n".join(_STAND_IN.join(line.split()) for line in text.split("\n")),
+}
+"""The parsers take one character, so these separators are first replaced by one."""
 _NEVER_QUOTED = {".inter", ".kg", ".link"}
 
-
-csv.field_size_limit(1 << 24)
-
-
-def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(str(path), "gzip" if path.suffix.lower() == ".gz" else "detect")
+Row = Sequence[str]
+csv.field_size_limit(BLOCK_BYTES)
 
 
 @dataclass(frozen=True)
-class _Text:
-    """A file under one separator. Python's reader finds its header, and the line of a fault."""
+class Dialect:
+    """A text, and how to cut it into rows."""
 
-    path: Path
+    text: Text
     separator: str
     quoted: bool
+    escape: str | None = None
+    skipped: int = 0
+    """The lines above the rows, of which the last is the header if there is one."""
+    header: Row = ()
 
     @property
-    def stride(self) -> int:
-        """Readers take one character, so `::` is read as `:` with an empty column between."""
-        return len(self.separator)
+    def delimiter(self) -> str:
+        return _STAND_IN if self.separator in _REWRITES else self.separator
 
-    def rows(self, after: int = 0, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Those that are not blank, each with the number of its first line."""
-        with io.TextIOWrapper(open_bytes(self.path), "utf-8-sig", "replace", newline="") as file:
-            quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-            lines, line = islice(file, after, None), after + 1
-            reader = csv.reader(lines, delimiter=self.separator[0], quoting=quoting, strict=strict)
+    def rows(self, strict: bool = False) -> Iterator[tuple[int, int, Row]]:
+        """Yield each row that is not blank, after the numbers of its first and last line."""
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        style = {"delimiter": self.delimiter, "quoting": quoting, "escapechar": self.escape}
+        with self.text.open() as file:
+            reader = csv.reader(islice(file, self.skipped, None), strict=strict, **style)
+            last = self.skipped
             try:
                 for row in reader:
+                    first, last = last + 1, self.skipped + reader.line_num
                     if any(map(str.strip, row)):
-                        yield line, row
-                    line = after + reader.line_num + 1
+                        yield first, last, row
             except csv.Error as error:
                 if strict:
                     cause = "a quote is never closed, or text follows its end"
-                    raise InputError(f"{self.path}, line {line}: {cause}") from error
+                    raise InputError(f"{self.text.name}, line {last + 1}: {cause}") from error
 
-    def place(self, found: Callable[[list[str]], bool], after: int) -> str:
-        lines = (line for line, row in self.rows(after) if found(row))
-        return f"{self.path}, line {next(lines, '?')}"
+    def place(self, found: Callable[[Row], bool]) -> str:
+        """Name the file and line of the first row that `found` accepts."""
+        lines = (line for line, _, row in self.rows() if found(row))
+        return f"{self.text.name}, line {next(lines, '?')}"
 
-
-@dataclass(frozen=True)
-class Layout:
-    text: _Text
-    skipped: int
-    """The lines above the rows, of which the last is the header if there is one."""
-    header: Sequence[str]
-    first_row: Sequence[str]
-
-    @property
-    def fits(self) -> bool:
-        """Some programs end the header, or each row, with a separator."""
-        shorter, longer = sorted([self.header, self.first_row[:: self.text.stride]], key=len)
-        return not (self.header and "".join(longer[len(shorter) :]).strip())
-
-    def with_quotes_checked(self) -> "Layout":
-        """Arrow lets a stray quote take in the rows below it. Between tabs, one is just text."""
-        rows = self.text.rows(self.skipped, strict=True)
-        if self.text.separator != "\t":
-            deque(rows, maxlen=0)
-            return self
-        with suppress(InputError):
-            if not any("\n" in value and "\t" in value for _, row in rows for value in row):
-                return self
-        text = replace(self.text, quoted=False)
-        return replace(self, text=text, first_row=next(text.rows(self.skipped))[1])
+    def sample(self) -> Sample:
+        """Return the header and the first rows."""
+        rows = [row for _, _, row in islice(self.rows(), SAMPLE_ROWS)]
+        where = f"{self.text.name}, line {self.skipped + (not self.header)}"
+        return Sample(where, [name.strip() for name in self.header], rows)
 
 
-def find_layout(path: Path, wanted: Wanted) -> Layout:
-    quoted, lone = _NEVER_QUOTED.isdisjoint(path.suffixes), len(wanted.needed) == 1
-    separators = _SEPARATORS[:3] if lone else _SEPARATORS
-    texts = [_Text(path, separator, quoted and separator != "::") for separator in separators]
-    starts = {text: list(islice(text.rows(), LINES_TO_HEADER)) for text in texts}
-    if not starts[texts[0]]:
-        raise InputError(f"{path} is empty")
-    if any("\ufffd" in value for value in starts[texts[0]][0][1]):
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
-    headed = [
-        Layout(
-            text,
-            line + "".join(row).count("\n"),
-            row[:: text.stride],
-            rows[n + 1][1] if n + 1 < len(rows) else row,
-        )
-        for text, rows in starts.items()
-        for n, (line, row) in enumerate(rows[:1] if lone else rows)  # a user may be called `client`
-        if wanted.is_header(row[:: text.stride])
-    ]
+def fits(header: Row, row: Row) -> bool:
+    """Say whether they are as wide, apart from a separator that ends one of them."""
+    shorter, longer = sorted([header, row], key=len)
+    return not "".join(longer[len(shorter) :]).strip()
+
+
+def find_dialect(text: Text, wanted: Wanted) -> Dialect:
+    """Find a text's separator, quoting and header."""
+    lines = [line for line in text.head if line.strip()][:SAMPLE_ROWS]
+    is_lone = len(wanted.needed) == 1  # one id a line, which may hold a space or a bar
+    if not is_lone and all(re.fullmatch(r'"([^"]|"")*[,;\t]([^"]|"")*"\n?', x) for x in lines):
+        return find_dialect(text.rewritten(_without_outer_quotes), wanted)
+    head = text.holding("".join(text.head[: LINES_TO_HEADER + SAMPLE_ROWS]))
+    separators = _SEPARATORS[:3] if is_lone else _SEPARATORS
+    headed = [each for s in separators for each in _with_usual_header(_separated(head, s), wanted)]
     if headed:
-        return max(headed, key=lambda layout: layout.fits)
-
-    def share(text: _Text) -> tuple[int, bool]:
-        return sum(len(row) > text.stride for _, row in starts[text]), text.separator != " "
-
-    text = max(texts, key=share)
-    rows = [(line, row) for line, row in starts[text] if lone or len(row) > 1] or starts[text]
-    return _without_usual_header(text, rows, wanted)
+        # Alone, `user,name` would pass for `username`.
+        best = max(headed, key=lambda each: (_share_that_fits(each), is_lone and len(each.header)))
+        return _with_quoting(replace(best, text=_separated(text, best.separator).text))
+    dialect = _separated(text, _commonest(separators[:-1] if not is_lone else separators, lines))
+    checked = _with_quoting(_without_usual_header(dialect, wanted))
+    return _without_usual_header(replace(checked, skipped=0, header=()), wanted)
 
 
-def _without_usual_header(text: _Text, rows: list[tuple[int, list[str]]], wanted: Wanted) -> Layout:
-    """The first row is still a header if it names a column, or has words above numbers."""
-    (line, row), below = rows[0], [row for _, row in rows[1:]]
-    fields = row[:: text.stride]
-    filled = len(list(filter(str.strip, fields)))
-    by_place = set(wanted.needed) <= wanted.numbered.keys() or (
-        wanted.in_order and filled == len(wanted.needed)
+def _without_outer_quotes(text: str) -> str:
+    """A spreadsheet that missed the separator saves each line as one quoted value."""
+    return "\n".join(",".join(row) for row in csv.reader(io.StringIO(text)))
+
+
+def _separated(text: Text, separator: str) -> Dialect:
+    if separator in _REWRITES:
+        return Dialect(text.rewritten(_REWRITES[separator]), separator, quoted=False)
+    return Dialect(text, separator, _NEVER_QUOTED.isdisjoint(Path(text.name).suffixes))
+
+
+def _with_usual_header(dialect: Dialect, wanted: Wanted) -> list[Dialect]:
+    depth = 1 if len(wanted.needed) == 1 else LINES_TO_HEADER  # a user may be called `client`
+    rows = islice(dialect.rows(), depth)
+    return [replace(dialect, skipped=n, header=row) for _, n, row in rows if wanted.is_header(row)][
+        :2
+    ]
+
+
+def _share_that_fits(dialect: Dialect) -> float:
+    return fmean([fits(dialect.header, row) for row in dialect.sample().rows] or [0])
+
+
+def _commonest(separators: Sequence[str], lines: Sequence[str]) -> str:
+    """Prefer a tab, and take a space last, since those are least and most often part of a value."""
+
+    def merit(separator: str) -> tuple[bool, bool, bool, int]:
+        counts = [line.strip().count(separator) for line in lines if separator in line.strip()]
+        in_most = 2 * len(counts) >= len(lines)
+        return in_most, separator != " ", separator == "\t", min(counts, default=0)
+
+    best = max(separators, key=merit)
+    is_padded = any(re.search("^ |  | $", line) for line in lines)
+    return _SPACES if best == " " and is_padded else best
+
+
+def _without_usual_header(dialect: Dialect, wanted: Wanted) -> Dialect:
+    """Pass over titles, and judge whether the first row is a header with unknown names."""
+    rows = list(islice(dialect.rows(), SAMPLE_ROWS))
+    if not rows:
+        raise InputError(f"{dialect.text.name} is empty")
+    width = mode(len(row) for _, _, row in reversed(rows))
+
+    def is_title(row: Row) -> bool:
+        is_odd = len(row) != width or sum(map(bool, row)) == 1
+        return width > 1 and (row[0].startswith("# ") or (is_odd and not row[0].strip().isdigit()))
+
+    start = next((n for n, (_, _, row) in enumerate(rows) if not is_title(row)), 0)
+    start = 0 if len(wanted.needed) == 1 else start
+    first, last, row = rows[start]
+    below = Sample("", row, [other for _, _, other in rows[start + 1 :] if other != row])
+    if _is_header(below, wanted, dialect.separator):
+        return replace(dialect, skipped=last, header=row)
+    return replace(dialect, skipped=first - 1)
+
+
+def _is_header(sample: Sample, wanted: Wanted, separator: str) -> bool:
+    """A header has no number, and has a usual name or stands out from the values below it."""
+    cells = [cell.strip() for cell in sample.header]
+    filled = [cell for cell in cells if cell]
+    if separator == "," and len(cells) > 2 and filled == list(map(str, range(len(filled)))):
+        return True  # what pandas writes for columns with no names
+    if len(wanted.needed) == 1 or any(NUMBER.fullmatch(c) or DATE.fullmatch(c) for c in cells):
+        return False
+    named = {n for found in wanted.matches(cells).values() for n in found if len(cells[n]) > 1}
+    if any(cells[n] not in sample.values(n) for n in named):
+        return True
+    words = [n for n, cell in enumerate(cells) if cell.lower() not in GAPS]
+    if wanted.in_order:  # a graph's tails mix words and numbers
+        return sample.mostly(0, NUMBER, 0.99) or len(filled) != len(wanted.needed)
+    digit = re.compile(r".*\d.*")
+    plain = [n for n in words if not digit.fullmatch(cells[n])]
+    return (
+        any(sample.mostly(n, NUMBER, 0.99) for n in words)
+        or any(sample.mostly(n, digit, 0.99) for n in plain)
+        or (plain == words and not wanted.numbered and not wanted.assumed)
     )
-    firsts = [each[wanted.numbered.get("user", 0) * text.stride :][:1] for each in [row, *below]]
-    first, *others = ("".join(each).strip().isdigit() for each in firsts)
-    above_numbers = len(wanted.needed) > 1 and others and all(others) and not first
-    named = any(len(fields[n]) > 1 for found in wanted.matches(fields).values() for n in found)
-    if by_place and not named and not above_numbers:
-        return Layout(text, line - 1, [], row)
-    return Layout(text, line, fields, below[0] if below else row)
 
 
-def find_places(layout: Layout, wanted: Wanted) -> tuple[dict[str, int], list[str]]:
-    count = len(layout.first_row[:: layout.text.stride])
-    header = [name.strip() for name in layout.header] or [f"column {n + 1}" for n in range(count)]
-    line = layout.skipped + (not layout.header)
-    return wanted.places(header, f"{layout.text.path}, line {line}", not layout.header), header
+def _with_quoting(dialect: Dialect) -> Dialect:
+    """Find how quotes are meant. Arrow would let a stray one take in the rows below it."""
+    if not (dialect.quoted and dialect.text.has_quotes) or _has_only_plain_quotes(dialect):
+        return dialect
+    if dialect.separator == "\t":  # between tabs, a stray quote is just text
+        with suppress(InputError):
+            values = (value for _, _, row in dialect.rows(strict=True) for value in row)
+            if not any("\n" in value and "\t" in value for value in values):
+                return dialect
+        return replace(dialect, quoted=False)
+    try:
+        deque(dialect.rows(strict=True), maxlen=0)
+    except InputError:
+        dialect = replace(dialect, escape="\\")
+        deque(dialect.rows(strict=True), maxlen=0)
+    return dialect
+
+
+def _has_only_plain_quotes(dialect: Dialect) -> bool:
+    """Say whether quotes only enclose whole values within a line. Ten times quicker than `csv`."""
+    ends = rf"{dialect.separator}\r\n"
+    pattern = rf'\A(?:(?:(?:"[^"\\\r\n]*")+|[^"{ends}]*)(?:[{ends}]|\z))*\z'
+    with io.BufferedReader(dialect.text.open_utf8()) as file:
+        while block := (file.read(BLOCK_BYTES) + file.readline()).removeprefix("\ufeff".encode()):
+            if b'"' in block and not pc.match_substring_regex(pa.scalar(block), pattern).as_py():
+                return False
+    return True

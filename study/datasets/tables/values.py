@@ -13,16 +13,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from study.datasets.tables.read import Table
+from study.datasets.tables.columns import Columns
+from study.datasets.tables.placement import GAPS
 from trainables.errors import InputError
 
-_GAPS = pa.array(["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-"])
 _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _CLOCK = (
     r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?i:[ap]m)?\s*(?:Z|UTC|GMT)?(?:[+-]\d\d(?::?\d\d)?)?"
 )
 _COMPACT = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
-_ORDERS = _DAY_FIRST, _, _YEAR_FIRST = "%d/%m", "%m/%d", "%y/%m/%d"
+_DAY_FIRST = "%d/%m"
+_MONTH_FIRST = "%m/%d"
+_YEAR_FIRST = "%y/%m/%d"
+_ORDERS = {
+    None: [_DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST],
+    True: [_DAY_FIRST],
+    False: [_MONTH_FIRST, _YEAR_FIRST],
+}
+"""The orders that a date may have, by the value of `day_first`."""
+_MOMENTS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -30,7 +39,7 @@ def _text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if column.type not in (pa.string(), pa.large_string()):
         return None
     text = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), _GAPS.cast(text.type)), None, text)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(GAPS, text.type)), None, text)
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:
@@ -45,13 +54,15 @@ def _by_distinct(text: pa.ChunkedArray, convert: Callable[[pd.Series], pd.Series
     return values[pc.index_in(text, distinct).fill_null(-1).to_numpy()]
 
 
-def _refuse(table: Table, role: str, text: pa.ChunkedArray, rows: np.ndarray, why: str) -> NoReturn:
+def _refuse(
+    table: Columns, role: str, text: pa.ChunkedArray, rows: np.ndarray, why: str
+) -> NoReturn:
     value = text[int(rows.argmax())].as_py()
     raise InputError(f"{table.place_of(role, value)}: the {role} {value[:40]!r} {why}")
 
 
 def _one_reading(
-    table: Table,
+    table: Columns,
     role: str,
     text: pa.ChunkedArray,
     readings: list[np.ndarray],
@@ -78,11 +89,14 @@ def _written_with(decimal: str, values: pd.Series) -> pd.Series:
     return pd.to_numeric(values, errors="coerce")
 
 
-def numbers(table: Table, role: str, decimal: str | None = None) -> np.ndarray:
-    if (text := _text(table.columns[role])) is None:
-        return _floats(table.columns[role])
+def numbers(table: Columns, role: str, decimal: str | None = None) -> np.ndarray:
+    """Read a column as floats. `decimal` is the decimal mark, if the user has named it."""
+    if (text := _text(table.values[role])) is None:
+        return _floats(table.values[role])
     # Only semicolons suggest a country where 1.234 is over a thousand.
-    has_comma = table.separator == ";" or pc.any(pc.match_substring(text, ",")).as_py()
+    has_comma = (
+        table.format.get("separator") == repr(";") or pc.any(pc.match_substring(text, ",")).as_py()
+    )
     marks = decimal or (".," if has_comma else ".")
     if marks == "." or not pc.any(pc.match_substring_regex(text, "[.,]")).as_py():
         with suppress(pa.ArrowInvalid):
@@ -129,11 +143,27 @@ def _clock_seconds(clock: str) -> float:
     return (moment - _EPOCH).total_seconds()
 
 
-def times(table: Table, day_first: bool | None = None, decimal: str | None = None) -> np.ndarray:
-    """Seconds since 1970 for dates, in UTC if they name no zone. Numbers stay as they are."""
-    column = table.columns["time"]
+def _moments_as_seconds(moments: pa.ChunkedArray) -> np.ndarray:
+    return _floats(moments.cast(pa.int64())) / 1e6
+
+
+def _as_plain_times(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Read a column of texts that are all whole numbers, or all ISO dates, in one cast."""
+    for kind in (pa.int64(), *_MOMENTS) if column.type == pa.large_string() else ():
+        with suppress(pa.ArrowInvalid):
+            column[:100].cast(kind)  # a cast is slow to fail
+            values = column.cast(kind)
+            return _moments_as_seconds(values) if kind in _MOMENTS else _floats(values)
+    return None
+
+
+def times(table: Columns, day_first: bool | None = None, decimal: str | None = None) -> np.ndarray:
+    """Read dates as seconds since 1970, in UTC if they name no zone. Numbers stay as they are."""
+    column = table.values["time"]
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return _floats(column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())) / 1e6
+        return _moments_as_seconds(column.cast(pa.timestamp("us"), safe=False))
+    if (plain := _as_plain_times(column)) is not None:
+        return plain
     if (text := _text(column)) is None:
         return _floats(column)
     text = pc.replace_substring_regex(text, _COMPACT, r"\1-\2-\3T\4:\5:\6")
@@ -141,14 +171,13 @@ def times(table: Table, day_first: bool | None = None, decimal: str | None = Non
         pc.match_substring_regex(text, r"\d[-/:]\d|\d\. ?\d\d?\. ?\d|[A-Za-z]{3}")
     ).as_py():
         return numbers(table, "time", decimal)
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            return _floats(text.cast(pa.timestamp("us", zone)).cast(pa.int64())) / 1e6
+    if (plain := _as_plain_times(text)) is not None:
+        return plain
     # Days and clock times are each few, however many the rows, so each is parsed once.
     days = pc.utf8_trim(pc.replace_substring_regex(text, rf"(T|,? +(at )?){_CLOCK}", " "), " ")
     clocks = pc.struct_field(pc.extract_regex(text, rf"[T ](?P<clock>{_CLOCK})"), 0).fill_null("")
     seconds = _by_distinct(clocks, lambda distinct: distinct.map(_clock_seconds))
-    orders = {None: _ORDERS, True: _ORDERS[:1], False: _ORDERS[1:]}[day_first]
+    orders = _ORDERS[day_first]
     readings = [_by_distinct(days, partial(_days, day_first, order)) + seconds for order in orders]
     unclear = (
         "may have the day or the month first; give day_first = true or false in a dataset TOML"
