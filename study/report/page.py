@@ -9,10 +9,14 @@ from typing import Any
 import jinja2
 
 from study.display.names import dataset_title
-from study.report.scores import RowScores, row_scores
+from study.report.figures.files import not_drawn
+from study.report.scores import PlanScores, all_scores
 from study.report.statistics.claims import METHOD, findings
-from study.report.tables.build import GAP, Block, build_table
-from study.tracking.studies import StudyRecord
+from study.report.tables.build import Section, build_table
+from study.report.tables.notes import GAP
+from study.results.records import PlanRecord
+from study.results.study_record import StudyRecord
+from trainables.storage.records import CellResult
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("study.report", "."),
@@ -22,70 +26,63 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 
-_MEASURES: list[tuple[str, str, Callable[[dict[str, Any]], float | None]]] = [
-    ("Best epoch", ".0f", lambda result: result["best_epoch"] or None),
-    (
-        "Seconds an epoch",
-        ".3g",
-        lambda result: _epoch_seconds(result["history"] or result["final_history"]),
-    ),
-    ("Seconds a cell", ",.0f", lambda result: sum(result["timings"].values())),
-    ("Peak MB", ",.0f", lambda result: result["peak_memory_mb"]),
-    ("Coverage", ".1%", lambda result: result.get("reach", {}).get("coverage")),
-    ("Head recall", ".4f", lambda result: result.get("reach", {}).get("head_recall")),
-    ("Tail recall", ".4f", lambda result: result.get("reach", {}).get("tail_recall")),
+
+def _epoch_seconds(cell: CellResult) -> float | None:
+    history = cell.history or cell.final_history
+    return history[-1].seconds / len(history) if history else None
+
+
+_MEASURES: list[tuple[str, str, Callable[[CellResult], float | None]]] = [
+    ("Best epoch", ".0f", lambda cell: cell.best_epoch or None),
+    ("Seconds an epoch", ".3g", _epoch_seconds),
+    ("Seconds a cell", ",.0f", lambda cell: sum(cell.timings.values())),
+    ("Peak MB", ",.0f", lambda cell: cell.peak_memory_mb),
+    ("Coverage", ".1%", lambda cell: cell.reach.get("coverage")),
+    ("Head recall", ".4f", lambda cell: cell.reach.get("head_recall")),
+    ("Tail recall", ".4f", lambda cell: cell.reach.get("tail_recall")),
 ]
 
 
 def render_page(studies: Sequence[tuple[StudyRecord, Mapping[str, bytes]]]) -> bytes:
-    """Each study comes with its figures, as PNG files by name."""
+    """Return the page's HTML. Each study comes with its figures, as PNG files by name."""
     plans = [plan for record, _ in studies for plan in record.plans]
-    return (
-        _TEMPLATES.get_template("page.html")
-        .render(
-            studies=[_section(*study) for study in studies],
-            datasets=_datasets(plans),
-            method=METHOD,
-        )
-        .encode()
+    page = _TEMPLATES.get_template("page.html").render(
+        studies=[_study(*study) for study in studies], datasets=_datasets(plans), method=METHOD
     )
+    return page.encode()
 
 
-def _section(record: StudyRecord, figures: Mapping[str, bytes]) -> dict[str, Any]:
+def _study(record: StudyRecord, figures: Mapping[str, bytes]) -> dict[str, Any]:
     return {
         "name": record.name,
         "table": build_table(record),
         "claims": {text: list(each) for text, each in groupby(findings(record), lambda f: f.claim)},
-        "figures": {name: base64.b64encode(png).decode() for name, png in figures.items()},
-        "costs": [_costs(plan, row_scores(record, plan)) for plan in record.plans if plan["rows"]],
-        "commands": [plan["command"] for plan in record.plans],
+        "figures": {name: base64.b64encode(png).decode() for name, png in sorted(figures.items())},
+        "not_drawn": not_drawn(record),
+        "costs": [_costs(scores) for scores in all_scores(record) if scores.rows],
+        "commands": [plan.command for plan in record.plans],
     }
 
 
-def _epoch_seconds(history: list[dict[str, Any]]) -> float | None:
-    return history[-1]["seconds"] / len(history) if history else None
-
-
-def _costs(plan: dict[str, Any], rows: Sequence[RowScores]) -> Block:
+def _costs(plan_scores: PlanScores) -> Section:
     lines = []
-    for scores in (scores for scores in rows if scores.complete):
-        line = [scores.row["title"]]
+    for scores in plan_scores.rows:
+        if not scores.complete:
+            continue
+        line = [scores.row.title]
         for _, style, measure in _MEASURES:
-            values = [value for value in map(measure, scores.results) if value is not None]
+            values = [value for value in map(measure, scores.cells) if value is not None]
             whole = len(values) == scores.planned
             line.append(format(statistics.fmean(values), style) if whole else GAP)
         lines.append(line)
-    machines = {
-        "{device}, {cpu}, threads: {threads}".format_map(result["hardware"])
-        for scores in rows
-        for result in scores.results
-    }
-    notes = [f"Means over seeds, on {'; '.join(sorted(machines))}."] if machines else []
-    return Block(dataset_title(plan), ["Method", *(name for name, *_ in _MEASURES)], lines, notes)
+    hardware = [cell.hardware for scores in plan_scores.rows for cell in scores.cells]
+    machines = sorted({f"{each.device}, {each.cpu}, threads: {each.threads}" for each in hardware})
+    notes = [f"Means over seeds, on {'; '.join(machines)}."] if machines else []
+    return Section(plan_scores.title, ["Method", *(name for name, *_ in _MEASURES)], lines, notes)
 
 
-def _datasets(plans: Sequence[dict[str, Any]]) -> Block:
-    counts = {dataset_title(plan): plan["statistics"] for plan in plans}
+def _datasets(plans: Sequence[PlanRecord]) -> Section:
+    counts = {dataset_title(plan): plan.statistics for plan in plans}
     names = list(dict.fromkeys(name for each in counts.values() for name in each))
     rows = [
         [
@@ -97,4 +94,4 @@ def _datasets(plans: Sequence[dict[str, Any]]) -> Block:
     ]
     notes = ["Interactions are positives. The KGIC paper's counts include the label-0 rows."]
     header = ["Dataset", *map(str.capitalize, names), "Density"]
-    return Block("", header, rows, notes if "label-0 rows" in names else [])
+    return Section("", header, rows, notes if "label-0 rows" in names else [])

@@ -12,8 +12,9 @@ os.environ |= {
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # The mirror retries by itself. MLflow's retries block for minutes and can repeat a run.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
 }
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+# Enough to get past a busy server. MLflow's own defaults wait minutes for one that is away.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")

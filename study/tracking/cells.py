@@ -1,93 +1,121 @@
 """One MLflow run a cell, copied from its folder. Copying again changes nothing."""
 
-from typing import Any
+import re
+from collections.abc import Mapping
 
 from mlflow.entities import Metric
 
 from study.display.names import dataset_title
-from study.tracking.store import Run, Store, milliseconds
+from study.tracking.store import LONGEST_ERROR, Run, Store, milliseconds
+from trainables.metrics import HEADLINE, Ranks
 from trainables.storage.folder import Folder
-
-SHOWN_METRICS = ("recall_at_20", "ndcg_at_20", "auc", "f1")
-_MARKS = {"validation": "", "validation-only": ", validation only", "paper": ", best test epoch"}
+from trainables.storage.names import RANKS, RESULT
+from trainables.storage.ranks import parse_ranks
+from trainables.storage.records import CellProgress, CellResult, Epoch, Part
 
 
 def mirror_cell(store: Store, folder: Folder, *, running: bool) -> None:
-    """An unfinished cell that this command is not training was interrupted, or failed."""
-    finished = folder.finished
-    record = folder.result() if finished else folder.progress()
+    """Bring a cell's run up to date.
+
+    An unfinished cell that this command is not `running` was interrupted, or has failed.
+    """
+    record = folder.cell_result() if folder.finished else folder.cell_progress()
     if record is None:
         return
-    key, stamp = record["key"], str(record.get("finished", ""))
-    earlier = store.runs["cell"].get(key)
+    stamp = _stamp(record)
+    earlier = store.runs["cell"].get(record.key)
     if earlier and earlier.tags.get("finished", stamp) != stamp:
-        store.delete("cell", key)  # its folder was deleted, and it is trained anew
-    elif earlier and earlier.status == "FINISHED" and not store.lost(earlier, "result.json"):
+        store.delete("cell", record.key)  # its folder was deleted, and it is trained anew
+    elif earlier and _is_whole(store, earlier, folder):
         return
     run = _run_of(store, record)
     _log_curves(store, run, record)
-    if finished:
-        store.log(run, _final_metrics(record))
-        store.write(run, "result.json", folder.result_file.read_bytes())
-        if "error" in run.tags:
-            store.client.delete_tag(run.id, "error")
-            del run.tags["error"]
-        commit = {"mlflow.source.git.commit": record["git_commit"]} if record["git_commit"] else {}
-        store.tag(run, {"finished": stamp, "capped": str(record["capped"]).lower(), **commit})
-        store.set_status(run, "FINISHED", record["finished"])
+    if isinstance(record, CellResult):
+        _log_result(store, run, record, folder)
     elif error := folder.error():
-        store.tag(run, {"error": error.message[:1000]})
+        store.tag(run, {"error": error.message[:LONGEST_ERROR]})
         store.write(run, "error.txt", (error.trace or error.message).encode())
         store.set_status(run, "FAILED", error.time)
     else:
         store.set_status(run, "RUNNING" if running else "KILLED")
 
 
-def _run_of(store: Store, record: dict[str, Any]) -> Run:
-    run = store.run(
-        "cell",
-        record["key"],
-        experiment=dataset_title(record),
-        name=f"{record['label']} seed {record['seed']}{_MARKS[record['protocol']]}",
-        started=record["started"],
-    )
+def read_cell(store: Store, key: str) -> CellResult:
+    """Return the result that a finished run holds, from the cell's folder if that has the same."""
+    run, folder = store.runs["cell"][key], Folder.of_cell(store.results.root, key)
+    if folder.finished and _stamp(own := folder.cell_result()) == run.tags.get("finished"):
+        return own
+    return CellResult.parse(store.read_bytes(run, RESULT), f"{RESULT} of the MLflow run {run.id}")
+
+
+def read_ranks(store: Store, key: str) -> dict[Part, Ranks]:
+    """Return the ranks that a finished run holds, if any."""
+    run = store.runs["cell"][key]
+    if "ranks" not in run.tags:
+        return {}
+    if own := Folder.of_cell(store.results.root, key).ranks():
+        return own
+    if store.lost(run, RANKS):
+        return {}
+    return parse_ranks(store.read_bytes(run, RANKS), f"{RANKS} of the MLflow run {run.id}")
+
+
+def _stamp(record: CellProgress) -> str:
+    """Return what tells two results with the same key apart: the time that each finished."""
+    return str(record.finished) if isinstance(record, CellResult) else ""
+
+
+def _is_whole(store: Store, run: Run, folder: Folder) -> bool:
+    lacks_ranks = folder.ranks_file.exists() and ("ranks" not in run.tags or store.lost(run, RANKS))
+    return run.status == "FINISHED" and not store.lost(run, RESULT) and not lacks_ranks
+
+
+def _run_of(store: Store, record: CellProgress) -> Run:
+    name = ", ".join(filter(None, [f"{record.label} seed {record.seed}", record.protocol.mark]))
+    run = store.run("cell", record.key, dataset_title(record), name, started=record.started)
     if "epochs" not in run.tags:
-        named = {name: record[name] for name in ("method", "seed", "protocol")}
-        store.log(run, [], named | record["settings"])
+        named = {"method": record.method, "seed": record.seed, "protocol": record.protocol}
+        store.log(run, [], named | record.settings)
     return run
 
 
-def _log_curves(store: Store, run: Run, record: dict[str, Any]) -> None:
-    """The `epochs` tag counts what is logged, so an epoch trained twice is one point."""
-    logged = [int(count) for count in run.tags.get("epochs", "0+0").split("+")]
-    stages = [
-        (record["history"], "curve/loss", "curve/validation_"),
-        (record["final_history"], "curve/final_loss", "curve/test_"),
-    ]
+def _log_curves(store: Store, run: Run, record: CellProgress) -> None:
+    """Log the new epochs. The `epochs` tag counts those logged, so none is logged twice."""
+    select, final = (int(count) for count in run.tags.get("epochs", "0+0").split("+"))
     points = []
-    for stage, (history, loss, prefix) in enumerate(stages):
-        points += curve_points(history[logged[stage] :], loss, prefix)
-        logged[stage] = max(logged[stage], len(history))
+    for epoch in record.history[select:]:
+        points += _curve_points(epoch, "loss", "validation_")
+    for epoch in record.final_history[final:]:
+        points += _curve_points(epoch, "final_loss", "test_")
     store.log(run, points)
-    store.tag(run, {"epochs": f"{logged[0]}+{logged[1]}"})
+    select, final = max(select, len(record.history)), max(final, len(record.final_history))
+    store.tag(run, {"epochs": f"{select}+{final}"})
 
 
-def curve_points(history: list[dict[str, Any]], loss: str, prefix: str) -> list[Metric]:
-    return [
-        Metric(name, value, milliseconds(epoch["timestamp"]), epoch["epoch"])
-        for epoch in history
-        for name, value in (
-            {loss: epoch["loss"]} | _shown(epoch.get("metrics", {}), prefix)
-        ).items()
-    ]
+def _curve_points(epoch: Epoch, loss: str, prefix: str) -> list[Metric]:
+    values = {loss: epoch.loss} | _headline(epoch.metrics, prefix)
+    for term, value in epoch.terms.items():
+        values[loss + "_" + re.sub(r"\W", "_", term)[:100]] = value  # as MLflow allows in a name
+    when = milliseconds(epoch.timestamp)
+    return [Metric(f"curve/{name}", value, when, epoch.epoch) for name, value in values.items()]
 
 
-def _shown(metrics: dict[str, float], prefix: str) -> dict[str, float]:
-    return {prefix + name: metrics[name] for name in SHOWN_METRICS if name in metrics}
+def _headline(metrics: Mapping[str, float], prefix: str) -> dict[str, float]:
+    return {prefix + name: metrics[name] for name in HEADLINE if name in metrics}
 
 
-def _final_metrics(result: dict[str, Any]) -> list[Metric]:
-    values = _shown(result["test"], "") | _shown(result["validation"], "validation_")
-    values |= {"best_epoch": result["best_epoch"], "seconds": sum(result["timings"].values())}
-    timestamp = milliseconds(result["finished"])
-    return [Metric(name, value, timestamp, 0) for name, value in values.items()]
+def _log_result(store: Store, run: Run, result: CellResult, folder: Folder) -> None:
+    values = _headline(result.test, "") | _headline(result.validation, "validation_")
+    values |= {"best_epoch": result.best_epoch, "seconds": sum(result.timings.values())}
+    when = milliseconds(result.finished)
+    store.log(run, [Metric(name, value, when, 0) for name, value in values.items()])
+    store.write(run, RESULT, folder.result_file.read_bytes())
+    tags = {"finished": _stamp(result), "capped": str(result.capped).lower()}
+    if folder.ranks_file.exists():
+        store.write(run, RANKS, folder.ranks_file.read_bytes())
+        tags["ranks"] = "true"
+    if result.git_commit:
+        tags["mlflow.source.git.commit"] = result.git_commit
+    store.untag(run, "error")
+    store.tag(run, tags)
+    store.set_status(run, "FINISHED", result.finished)

@@ -1,6 +1,11 @@
-"""The embedded SQLite store: where it lives, making it whole, and following a move."""
+"""The embedded SQLite store: where it lives, making it whole, and following a move.
 
+This is the only module that uses private parts of MLflow. tests/study/test_tracking.py guards them.
+"""
+
+import functools
 import os
+import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -9,8 +14,16 @@ from pathlib import Path
 import platformdirs
 import psutil
 import sqlalchemy
-from mlflow.store.db.utils import _initialize_tables
+from alembic.util import CommandError
+from mlflow.store.db.utils import (
+    _get_latest_schema_revision,
+    _get_schema_version,
+    _initialize_tables,
+    _upgrade_db,
+)
 
+from trainables.errors import InputError
+from trainables.storage import names
 from trainables.storage.files import content_key
 
 OURS = "recstudy"
@@ -23,50 +36,82 @@ _NETWORK_FILESYSTEMS = (
 
 
 def on_network(path: Path) -> bool:
+    """Return whether a path lies on a network mount."""
     mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
     nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
     return nearest is not None and nearest.fstype.startswith(_NETWORK_FILESYSTEMS)
 
 
 def default_file(results: Path) -> Path:
-    """SQLite's locks are unsafe on a network mount. The store is a mirror, so any disk will do."""
+    """Return where a results folder's own store lies: in it, or else on a local disk.
+
+    SQLite's locks are unsafe on a network mount. The store is a mirror, so any disk will do.
+    """
     if not on_network(results):
-        return results / "mlflow.db"
+        return results / names.DATABASE
     cache = platformdirs.user_cache_path("recstudy-stores")
     if on_network(cache):
         cache = Path(tempfile.gettempdir(), f"recstudy-stores-{os.getuid()}")
-    return cache / content_key(str(results)) / "mlflow.db"
+    return cache / content_key(str(results)) / names.DATABASE
 
 
 def artifact_folder(database: Path) -> Path:
-    return database.with_name("artifacts")
+    """Return where an embedded store keeps its artifacts."""
+    return database.with_name(names.ARTIFACTS)
 
 
 def sqlite_uri(database: Path) -> str:
+    """Return the tracking URI of an embedded store."""
     return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
 
 
 def prepare(database: Path) -> None:
-    if not database.exists():
-        _create(database)
+    """Create the store, or bring it up to the installed MLflow's schema and to its new place."""
+    if not database.exists() or _schema_of(database) != _installed_schema():
+        _migrate(database)
     _follow_move(database)
 
 
-def _create(database: Path) -> None:
-    """MLflow makes its tables in many steps, and a store left halfway never opens again."""
-    partial = database.with_name(f".{database.name}.partial")
-    for leftover in (partial, Path(f"{partial}-journal"), Path(f"{database}-journal")):
+@functools.cache
+def _installed_schema() -> str:
+    return _get_latest_schema_revision()
+
+
+def _schema_of(database: Path) -> str | None:
+    engine = sqlalchemy.create_engine(sqlite_uri(database), poolclass=sqlalchemy.NullPool)
+    return _get_schema_version(engine)
+
+
+def _migrate(database: Path) -> None:
+    """Make or upgrade the tables in a copy, since a store that is left halfway never opens."""
+    partial, journal = database.with_name(f".{database.name}.partial"), Path(f"{database}-journal")
+    for leftover in (partial, Path(f"{partial}-journal")):
         leftover.unlink(missing_ok=True)
     database.parent.mkdir(parents=True, exist_ok=True)
-    engine = sqlalchemy.create_engine(sqlite_uri(partial))
+    engine = sqlalchemy.create_engine(sqlite_uri(partial), poolclass=sqlalchemy.NullPool)
     sqlalchemy.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous=OFF"))
-    _initialize_tables(engine)
-    engine.dispose()
-    partial.replace(database)
+    try:
+        if database.exists():
+            shutil.copy(database, partial)
+        if _get_schema_version(engine):
+            _upgrade_db(engine)
+        else:
+            _initialize_tables(engine)
+        journal.unlink(missing_ok=True)
+        partial.replace(database)
+    except CommandError as error:
+        raise InputError(
+            f"a newer MLflow wrote {database}; upgrade MLflow, or delete it and it is rebuilt"
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _follow_move(database: Path) -> None:
-    """MLflow stores where artifacts lie as absolute paths, and has no call that changes them."""
+    """Point our runs at the artifacts beside the store.
+
+    MLflow records those places as absolute paths, and has no call that changes them.
+    """
     moved = """SELECT experiment_id FROM experiments JOIN experiment_tags USING (experiment_id)
         WHERE key = :ours AND artifact_location != :root"""
     values = {"ours": OURS, "root": artifact_folder(database).as_uri()}

@@ -8,19 +8,21 @@ from typing import Self
 
 from study.display.console import messages
 from study.results.folder import Results
+from study.results.study_record import plans_by_study
 from study.tracking.cells import mirror_cell
 from study.tracking.searches import mirror_search
 from study.tracking.store import STORE_ERRORS, Store
 from study.tracking.studies import mirror_plans
 from trainables.errors import Fault
 from trainables.storage.folder import Folder
+from trainables.storage.names import SEARCH
 
 _SECONDS_BETWEEN_COPIES = 2
 
 
 @contextmanager
 def opened(results: Results, tracking_uri: str | None) -> Iterator[Store]:
-    """The store, with the folder locked, and one plain error if the store fails meanwhile."""
+    """Lock the folder and open its store. If the store fails meanwhile, raise one plain error."""
     with results.locked():
         store = Store(results, tracking_uri)
         try:
@@ -33,7 +35,7 @@ def opened(results: Results, tracking_uri: str | None) -> Iterator[Store]:
 
 
 def mirror_all(store: Store) -> None:
-    """For when nothing is training."""
+    """Bring every run up to date. Call it only while nothing is training."""
     for folder in store.results.cell_folders():
         mirror_cell(store, folder, running=False)
     for run in store.runs["cell"].values():
@@ -41,8 +43,8 @@ def mirror_all(store: Store) -> None:
             store.set_status(run, "KILLED")
     for file in store.results.search_files():
         mirror_search(store, file)
-    for plans in store.results.plan_folders():
-        mirror_plans(store, plans)
+    for study, plans in plans_by_study(store.results).items():
+        mirror_plans(store, study, plans)
 
 
 class LiveMirror:
@@ -67,7 +69,7 @@ class LiveMirror:
             mirror_all(self._store)
 
     def notice(self, path: Path) -> None:
-        """A cell's folder or a search's summary has changed."""
+        """Hear that a cell's folder or a search's summary has changed."""
         self._changed.add(path)
 
     def _copy_until_stopped(self) -> None:
@@ -92,7 +94,7 @@ class LiveMirror:
                 return
             self._changed.discard(path)
             try:
-                if path.suffix == ".json":
+                if path.name == SEARCH:
                     mirror_search(self._store, path)
                 else:
                     mirror_cell(self._store, Folder(path), running=True)

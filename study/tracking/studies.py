@@ -1,104 +1,73 @@
-"""One summary run a study: it holds the plans, and the tables drawn from them."""
+"""One summary run a study. It holds the plans, which name the runs of cells and searches."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+import json
+from collections.abc import Sequence
+from functools import cache, partial
 
-from study.display.names import find_row
+from study.results.records import PlanRecord
+from study.results.study_record import StudyRecord, planned_keys, plans_by_study
+from study.tracking.cells import read_cell, read_ranks
+from study.tracking.searches import read_search
 from study.tracking.store import Run, Store
-from trainables.storage.files import read_json
+from trainables.storage.files import FORMAT, content_key
+from trainables.storage.names import PLANS
 
 EXPERIMENT = "Study tables"
-_LONGEST_TAG = 5000
 
 
-@dataclass(frozen=True)
-class StudyRecord:
-    """All that a study's tables and figures are drawn from."""
-
-    name: str
-    plans: list[dict[str, Any]]
-    results: Mapping[str, dict[str, Any]]
-    failures: Mapping[str, str]
-    searches: Mapping[str, dict[str, Any]]
-
-    @property
-    def not_run(self) -> list[str]:
-        """Those of the paper's datasets that have no plan."""
-        planned = {plan["dataset"] for plan in self.plans}
-        return [name for name in self.plans[0]["paper_datasets"] if name not in planned]
-
-    def against(self, name: str) -> "StudyRecord":
-        """With another reference row, wherever a plan has a row of that name."""
-        plans = [
-            plan
-            | {"against": find_row(name, [row["title"] for row in plan["rows"]]) or plan["against"]}
-            for plan in self.plans
-        ]
-        return replace(self, plans=plans)
-
-
-def mirror_plans(store: Store, folder: Path) -> None:
-    """`folder` is a study's `plans`. A plan deleted from it leaves the study's table."""
-    name = folder.parent.name
-    run = store.run("study", name, EXPERIMENT, name)
-    for file in folder.glob("*.json"):
-        read_json(file)  # refuses a damaged or newer one
-        store.write(run, f"plans/{file.name}", file.read_bytes())
-    for stored in store.artifacts(run).list_artifacts("plans"):
-        if not (folder.parent / stored.path).exists():
-            store.artifacts(run).delete_artifacts(stored.path)
+def mirror_plans(store: Store, study: str, plans: Sequence[PlanRecord]) -> None:
+    """Make these the study's plans in MLflow, so that a deleted plan leaves its table."""
+    run = store.run("study", study, EXPERIMENT, study)
+    files = {f"{PLANS}/{plan.dataset}.json": plan for plan in plans}
+    version = _version(plans)
+    if run.tags.get("version") == version and not any(store.lost(run, name) for name in files):
+        return
+    for name, plan in files.items():
+        store.write(run, name, json.dumps({"format": FORMAT} | plan.as_json(), indent=1).encode())
+    for name in store.list_files(run, PLANS):
+        if name not in files:
+            store.remove(run, name)
+    store.tag(run, {"version": version})
     store.set_status(run, "FINISHED")
+
+
+def read_studies(store: Store) -> dict[str, StudyRecord]:
+    """Return every study that MLflow holds a plan of, by name.
+
+    The runs' tags say what MLflow holds. A record is downloaded only if the results folder lacks
+    that same version of it.
+    """
+    own_plans, runs = plans_by_study(store.results), store.runs
+    cell_of, search_of = cache(partial(read_cell, store)), cache(partial(read_search, store))
+    ranks_of = cache(partial(read_ranks, store))
+    studies = {}
+    for name, run in sorted(runs["study"].items()):
+        plans = _read_plans(store, run, own_plans.get(name, []))
+        if not plans:
+            continue
+        cell_keys, search_keys = planned_keys(plans)
+        cells = {key: runs["cell"][key] for key in cell_keys & runs["cell"].keys()}
+        studies[name] = StudyRecord(
+            name,
+            plans,
+            {key: cell_of(key) for key, cell in cells.items() if cell.status == "FINISHED"},
+            {key: cell.tags["error"] for key, cell in cells.items() if cell.status == "FAILED"},
+            {key: search_of(key) for key in search_keys & runs["search"].keys()},
+            ranks_of,
+        )
+    return studies
+
+
+def _version(plans: Sequence[PlanRecord]) -> str:
+    return content_key([plan.as_json() for plan in plans])
+
+
+def _read_plans(store: Store, run: Run, own: list[PlanRecord]) -> list[PlanRecord]:
+    if run.tags.get("version") == _version(own):
+        return own
+    names = store.list_files(run, PLANS)
+    return [PlanRecord.parse(store.read_bytes(run, name), name) for name in names]
 
 
 def read_study(store: Store, name: str) -> StudyRecord:
-    summary = store.runs["study"][name]
-    files = sorted(found.path for found in store.artifacts(summary).list_artifacts("plans"))
-    plans = [store.read(summary, file) for file in files]
-    planned = [cell for plan in plans for row in plan["rows"] for cell in row["cells"]]
-    cells = _runs_of(store, "cell", {cell["key"] for cell in planned})
-    finished = {key: run for key, run in cells.items() if run.status == "FINISHED"}
-    searches = _runs_of(store, "search", {cell.get("search") for cell in planned})
-    return StudyRecord(
-        name,
-        plans,
-        {key: store.read(run, "result.json") for key, run in finished.items()},
-        {key: run.tags["error"] for key, run in cells.items() if run.status == "FAILED"},
-        {key: store.read(run, "search.json") for key, run in searches.items()},
-    )
-
-
-def _runs_of(store: Store, kind: str, keys: set[str]) -> dict[str, Run]:
-    return {key: store.runs[kind][key] for key in keys if key in store.runs[kind]}
-
-
-def stored_outputs(store: Store, name: str) -> list[str]:
-    found = store.artifacts(store.runs["study"][name]).list_artifacts()
-    return sorted(each.path for each in found if not each.is_dir)
-
-
-def read_figures(store: Store, name: str) -> dict[str, bytes]:
-    """A study's PNG files, as it last published them."""
-    run, files = store.runs["study"][name], stored_outputs(store, name)
-    return {file: store.read_bytes(run, file) for file in files if file.endswith(".png")}
-
-
-def publish_page(store: Store, name: str, page: bytes) -> None:
-    run = store.run("page", name, EXPERIMENT, name)
-    store.write(run, name, page)
-    store.set_status(run, "FINISHED")
-
-
-def publish(store: Store, name: str, files: Mapping[str, bytes]) -> list[str]:
-    """Store a study's outputs. Returns the names of earlier outputs that no longer exist."""
-    run = store.runs["study"][name]
-    stale = [file for file in stored_outputs(store, name) if file not in files]
-    for file in stale:
-        store.artifacts(run).delete_artifacts(file)
-    for file, content in files.items():
-        store.write(run, file, content)
-    table = files.get("table.md", b"See the figures, under Artifacts.").decode()
-    shown = table if len(table) <= _LONGEST_TAG else "The table is `table.md`, under Artifacts."
-    store.tag(run, {"mlflow.note.content": shown})
-    return stale
+    return read_studies(store)[name]

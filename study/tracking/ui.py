@@ -4,29 +4,30 @@ import json
 import os
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from typing import NoReturn
 
 from study.display.console import messages
-from study.results.folder import FolderInUse, Results
+from study.results.folder import Results
 from study.tracking import database
-from study.tracking.cells import SHOWN_METRICS
-from study.tracking.mirror import mirror_all, opened
 from study.tracking.store import Store
 from trainables.errors import InputError
+from trainables.metrics import HEADLINE, SELECTION_METRICS
 
 _HOST = "127.0.0.1"
 
 
-def serve(results: Results, port: int, draw_missing: Callable[[Store], None]) -> NoReturn:
+def check_port(port: int) -> None:
+    """Refuse a port that the UI could not listen on."""
     try:
         socket.create_server((_HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port}; choose another with --port") from error
-    with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
-        mirror_all(store)
-        draw_missing(store)
+
+
+def serve(results: Results, port: int, prepare: bool = False) -> NoReturn:
+    """Print a link to each experiment, and turn this process into MLflow's server."""
+    if prepare:
+        __import__("study.commands.report", fromlist=["open_ui"]).open_ui(results, port)
     file = database.default_file(results.root)
     if not file.exists():
         raise InputError(f"a command is still setting up {results.root}; try again in a moment")
@@ -47,8 +48,12 @@ def serve(results: Results, port: int, draw_missing: Callable[[Store], None]) ->
 
 
 def _score_pages(store: Store) -> dict[str, str]:
-    """MLflow's own first page is for language models, and its run list hides every metric."""
-    metrics = [*SHOWN_METRICS, "validation_recall_at_20", "validation_auc", "best_epoch"]
+    """Return the address of each experiment's runs, with the scores as columns.
+
+    MLflow's own first page is for language models, and its list of runs hides every metric.
+    """
+    metrics = [*HEADLINE, *(f"validation_{name}" for name in SELECTION_METRICS.values())]
+    metrics.append("best_epoch")
     view = json.dumps({"selectedColumns": [f"metrics.`{name}`" for name in metrics]})
     pages = {}
     for name, identifier in store.experiments.items():

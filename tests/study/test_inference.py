@@ -1,32 +1,43 @@
 """The statistics, on simulated scores whose truth is known."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from study.report.statistics.inference import LEVEL, Effect, holm, judge, unpaired_p
-
-TRIES = 1000
+from study.report.statistics.inference import Effect, holm, judge, unpaired_p
 
 
-def verdicts(effects, repeats):
-    """Each effect is in standard deviations of the difference between two rows."""
-    draws = np.random.default_rng(0).normal(size=(TRIES, len(effects), repeats))
+def verdict_rates(effects, repeats, tries=4000):
+    """Each effect is in standard deviations of the difference between two rows.
+
+    SciPy tests all the draws in one call. A test below ties `Effect.of` to it.
+    """
+    draws = np.random.default_rng(0).normal(size=(tries, len(effects), repeats))
     draws += np.array(effects)[:, None]
-    counts = Counter(judge([Effect.of(part) for part in parts])[0] for parts in draws)
-    return {verdict: counts[verdict] / TRIES for verdict in ("holds", "contradicted")}
+    test = stats.ttest_1samp(draws, 0, axis=2)
+    numbers = np.stack([draws.mean(2), *test.confidence_interval(0.95), test.pvalue], axis=2)
+    verdicts = [
+        judge([Effect(mean, repeats, *rest) for mean, *rest in parts])[0]
+        for parts in numbers.tolist()
+    ]
+    return verdicts.count("holds") / tries, verdicts.count("contradicted") / tries
 
 
-@pytest.mark.parametrize("effects", [[0], [0, 50], [0, 0, 0]])
-def test_a_false_verdict_is_no_more_frequent_than_the_level(effects):
-    assert max(verdicts(effects, 3).values()) <= LEVEL
+@pytest.mark.parametrize(
+    ("effects", "holds", "contradicted"),
+    [
+        ([0], 0.025, 0.025),  # each tail of a two-sided test at 5%
+        ([0, 50], 0.025, 0.025),  # a sure part leaves Holm nothing to correct
+        ([0, 0, 0], 0, 0.025),  # 0.025 ** 3, and three tails at a third of the level
+    ],
+)
+def test_false_verdicts_come_at_the_rates_that_theory_gives(effects, holds, contradicted):
+    assert verdict_rates(effects, 3) == pytest.approx((holds, contradicted), abs=0.008)
 
 
 @pytest.mark.parametrize(("repeats", "size"), [(3, 3.5), (5, 1.8), (10, 1.1)])
 def test_an_effect_of_the_size_that_the_docs_state_is_found_four_times_in_five(repeats, size):
-    assert 0.8 <= verdicts([size], repeats)["holds"] < 0.9
+    assert 0.8 <= verdict_rates([size], repeats)[0] < 0.9
 
 
 def test_p_values_and_intervals_are_scipys():

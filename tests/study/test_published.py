@@ -7,31 +7,27 @@ import pandas as pd
 import pytest
 
 from study.commands.importing import check_source
-from study.report import _claims, _tables
+from study.report.files import table_files
 from study.results.folder import Results
-from study.tracking.studies import StudyRecord
+from study.results.study_record import studies_in_folder
 from tests.support import ROOT
-from trainables.storage.files import read_json
+
+pytestmark = pytest.mark.slow
 
 PUBLISHED = Results(ROOT / "results/published")
 
 
-def stored(pattern):
-    return {file.parent.name: read_json(file) for file in PUBLISHED.root.glob(pattern)}
-
-
 @pytest.fixture(scope="module")
-def cells():
-    return stored("cells/*/result.json")
+def studies():
+    return studies_in_folder(PUBLISHED)
 
 
 @pytest.mark.parametrize(
     "table", sorted(PUBLISHED.root.glob("*/table.md")), ids=lambda file: file.parent.name
 )
-def test_tables_and_verdicts_are_redrawn_the_same(table, cells):
-    plans = [read_json(file) for file in sorted(table.parent.glob("plans/*.json"))]
-    record = StudyRecord(table.parent.name, plans, cells, {}, stored("searches/*/search.json"))
-    for name, content in (_tables(record) | _claims(record)).items():
+def test_tables_and_verdicts_are_redrawn_the_same(table, studies):
+    files = table_files(studies[table.parent.name])
+    for name, content in files.items():
         if name.endswith(".csv"):  # a p-value's last digits follow SciPy's version
             pd.testing.assert_frame_equal(
                 pd.read_csv(io.BytesIO(content)),
@@ -39,13 +35,13 @@ def test_tables_and_verdicts_are_redrawn_the_same(table, cells):
                 rtol=1e-9,
                 atol=0,
             )
-        else:
+        elif not name.endswith(".toml"):
             assert content == table.with_name(name).read_bytes(), name
 
 
-def test_every_cell_can_be_imported_and_no_file_names_a_machine_path(cells):
+def test_every_cell_can_be_imported_and_no_file_names_a_machine_path():
     sound, faults = check_source(PUBLISHED)
-    assert (len(sound), faults) == (len(cells), [])
+    assert (len(sound), faults) == (len(PUBLISHED.cell_folders()), [])
     for pattern in ("*/plans/*", "cells/*/*.json", "searches/*/*", "*/*.toml", "*/*.md"):
         for file in PUBLISHED.root.glob(pattern):
             assert not re.search(r"[\s\"'](/\w+){2}", file.read_text()), file

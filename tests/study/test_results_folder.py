@@ -13,6 +13,8 @@ from study.results.folder import Results
 from study.tracking.store import Store
 from tests.support import ROOT, mlflow_runs, snapshot
 
+pytestmark = pytest.mark.slow
+
 PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
 
 

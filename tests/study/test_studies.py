@@ -11,15 +11,21 @@ from study.results.folder import Results
 from study.tracking.store import Store
 from tests.support import PARTS, mlflow_runs, snapshot
 
+pytestmark = pytest.mark.slow
+
 PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
 
 
-def test_all_25_pairs_and_popularity_train(quick, results):
+def test_all_25_pairs_and_popularity_learn(quick, results, split):
     encoders = "Popularity,MF,NGCF,LR-GCCF,LightGCN,pLightGCN"
-    quick("grid", "--encoders", encoders, "--losses", "bpr,cl,wcl,pcl,rcl", "--seeds", 1)
-    runs = pd.read_csv(results / "grid" / "runs.csv")
+    longer = ["--set", "train.epochs=8", "--set", "train.lr=0.02", "--set", "train.batch_size=256"]
+    losses = ["--losses", "bpr,cl,wcl,pcl,rcl"]
+    quick("grid", "--encoders", encoders, *losses, "--seeds", 1, *longer)
+    runs = pd.read_csv(results / "grid" / "runs.csv").query("metric == 'recall_at_20'")
     assert runs.method.nunique() == runs.cell.nunique() == 26
-    assert runs.value.between(0.05, 1).all()
+    unseen = split.test.n_items - split.all_training.interactions.user_degrees
+    chance = (20 / unseen[split.test.user_degrees > 0]).mean()
+    assert runs.value.min() > chance + 0.1, runs[["method", "value"]]
 
 
 def test_a_table_is_the_mean_and_spread_of_its_cells_in_every_format(quick, results):
@@ -127,10 +133,11 @@ def test_a_cell_whose_folder_is_deleted_is_trained_anew_with_one_run(quick, resu
 
 
 def test_what_was_deleted_in_the_ui_comes_back(quick, cli, results):
-    quick(*PAIR, "--seeds", 1)
+    table = quick(*PAIR, "--seeds", 1).out
     client = Store(Results.at(results)).client
     client.delete_experiment(client.get_experiment_by_name("tiny").experiment_id)
-    assert "—" not in cli("report", "--results", results).out
+    done = cli("report", "--results", results)
+    assert (done.status, done.out) == (0, table) and "MF-RCL" in table
     assert len(mlflow_runs(results)) == 2
 
 
@@ -153,3 +160,14 @@ def test_a_deleted_plan_leaves_the_table(quick, cli, results):
     (results / "grid/plans/tiny.json").unlink()
     out = cli("report", "--results", results).out
     assert "demo" in out and "tiny" not in out
+
+
+def test_other_metrics_retrain_nothing_and_come_from_mlflows_ranks(quick, cli, results, tmp_path):
+    quick("grid", "--encoders", "MF", "--losses", "BPR")
+    (tmp_path / "own.toml").write_text('methods = ["MF-BPR"]\nmetrics = ["hit_at_200", "map_at_3"]')
+    done = quick(tmp_path / "own.toml")
+    assert "0 cells to train" in done.err and "MAP@3" in done.out
+    runs = pd.read_csv(results / "own/runs.csv").query("metric == 'hit_at_200'")
+    assert runs.value.tolist() == runs.validation.tolist() == [1, 1]  # there are only 80 items
+    shutil.rmtree(results / "cells")
+    assert done.out in cli("report", "--results", results).out

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 
@@ -21,12 +21,11 @@ from trainables.storage.folder import Folder
 from trainables.storage.records import (
     CellProgress,
     CellResult,
+    Epoch,
     EvaluationProtocol,
     SelectionResult,
 )
-from trainables.training.trainer import Epoch, Stage, Trainer
-
-Protocol = Literal["validation", "validation-only", "paper"]
+from trainables.training.trainer import Stage, Trainer
 
 
 @dataclass(frozen=True)

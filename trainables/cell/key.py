@@ -21,8 +21,10 @@ def training_identity(method: Method, seed: int, task: Task) -> dict[str, Any]:
     """Return all that decides a stage's numbers except the data: code, settings, seed and task."""
     identity = method.identity()
     identity["code"]["evaluator"] = evaluation.REVISIONS[task]
+    if method.has_epochs:
+        identity["code"]["trainer"] = trainer.REVISION
     if method.loss is not None:
-        identity["code"] |= {"trainer": trainer.REVISION, "sampler": sampling.REVISION}
+        identity["code"]["sampler"] = sampling.REVISION
     return identity | {"seed": seed, "metrics": list(_METRICS_ENTRY[task])}
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from trainables.cell.key import selection_key
-from trainables.cell.key import training_identity as training_identity
 from trainables.data import HeldOut, LabelledRows, SelectionData, Task
 from trainables.diagnostics import measure_for_figures
 from trainables.evaluation import Evaluation, evaluate_fully
@@ -19,8 +18,8 @@ from trainables.host.memory import forget_peak_memory, peak_memory_mb
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
 from trainables.storage.folder import Folder
-from trainables.storage.records import SelectionResult
-from trainables.training.trainer import Epoch, Stage, Trainer
+from trainables.storage.records import Epoch, SelectionResult
+from trainables.training.trainer import Stage, Trainer
 
 OnStageEpoch = Callable[[Stage, list[Epoch]], None]
 """Hears the stage and its epochs so far, after each epoch."""

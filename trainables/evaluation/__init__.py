@@ -10,7 +10,6 @@ from trainables.encoders.base import Model
 from trainables.evaluation import labelled, ranking
 from trainables.metrics import SELECTION_METRICS, STORED, Ranks
 
-METRICS = STORED
 REVISIONS: dict[Task, int] = {"ranking": ranking.REVISION, "labelled": labelled.REVISION}
 
 

@@ -2,9 +2,11 @@
 
 import io
 import math
+import tomllib
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib.colors
@@ -20,29 +22,8 @@ from study.report.tables import formats
 REFERENCE = "chance"
 """A series of this name is drawn as a plain grey line."""
 
-_KNOWN = {
-    "pLightGCN-RCL": "#D55E00",
-    "pLightGCN-PCL": "#CC79A7",
-    "pLightGCN-WCL": "#E69F00",
-    "pLightGCN-CL": "#0072B2",
-    "LightGCN-CL": "#56B4E9",
-    "pLightGCN-BPR": "#009E73",
-    "LightGCN-BPR": "#222222",
-    "Popularity": "#999999",
-    "KGIC": "#C1121F",
-    "BPRMF": "#222222",
-    "CKE": "#8C564B",
-    "PER": "#BCBD22",
-    "RippleNet": "#17BECF",
-    "KGCN": "#2CA02C",
-    "KGNN-LS": "#006D5B",
-    "KGAT": "#FF9F1C",
-    "CKAN": "#1F4E9E",
-    "KGIN": "#9467BD",
-    "CG-KGR": "#E377C2",
-}
+_COLOURS = tomllib.loads(Path(__file__).with_name("colours.toml").read_text())
 _OVER_X = ("points", "curves", "scatter")
-_DIGITS_ACROSS = 35
 _MARKERS = "os^Dv<>PXph*"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
 _STYLE: Any = {
@@ -60,6 +41,8 @@ _STYLE: Any = {
 
 @dataclass(frozen=True)
 class Point:
+    """One line of a chart's table. `method` decides the colour, and `series` the line."""
+
     panel: str
     x_label: str
     y_label: str
@@ -73,23 +56,35 @@ class Point:
 
 @dataclass(frozen=True)
 class Chart:
+    """What to draw: a panel for each distinct panel name and pair of axis labels."""
+
     title: str
     points: Sequence[Point]
     kind: Literal["points", "curves", "scatter", "bars", "rows", "ring"] = "points"
     log_x: Sequence[str] = ()
     """The x labels whose axis is logarithmic."""
     note: str = ""
+    colours: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_empty(self) -> bool:
+        return all(point.mean is None for point in self.points)
 
 
-def colour(method: str) -> Any:
-    """Depends on the name alone, so a method looks the same in every figure."""
+def default_colour(method: str) -> Any:
+    """Return a colour that depends on the name alone, so a method looks the same everywhere."""
+    if method in _COLOURS:
+        return _COLOURS[method]
     code = zlib.crc32(method.encode())
-    hsv = (code % 360 / 360, 0.55 + 0.2 * (code // 360 % 3), 0.5 + 0.15 * (code // 1080 % 3))
-    return _KNOWN.get(method) or matplotlib.colors.hsv_to_rgb(hsv)
+    hue = code % 360 / 360
+    saturation = 0.55 + 0.2 * (code // 360 % 3)
+    brightness = 0.5 + 0.15 * (code // 1080 % 3)
+    return matplotlib.colors.hsv_to_rgb((hue, saturation, brightness))
 
 
 def render(name: str, chart: Chart) -> dict[str, bytes]:
-    if all(point.mean is None for point in chart.points):
+    """Return the chart as NAME.csv, NAME.png and NAME.pdf, or nothing if it has no values."""
+    if chart.is_empty:
         return {}
     frame = pd.DataFrame(chart.points, dtype=object).assign(note=chart.note)
     files = {f"{name}.csv": formats.csv(frame)}
@@ -117,7 +112,7 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
         for series, part in points.groupby("series", sort=False):
             legend[series] = _draw(axes, chart, part, order.index(series))
         if chart.kind in _OVER_X:
-            _x_axis(axes, points.x, log=x_label in chart.log_x, marked=chart.kind == "points")
+            _x_axis(axes, points.x, log=x_label in chart.log_x)
     figure.suptitle("\n".join(filter(None, [chart.title, chart.note])), fontsize=9, wrap=True)
     if chart.kind in _OVER_X:
         figure.legend(
@@ -132,11 +127,12 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
 
 
 def _draw(axes: Axes, chart: Chart, part: pd.DataFrame, place: int) -> Any:
-    """Markers and dashes tell the series apart in grey. A missing value leaves a gap."""
+    """Draw one series. Markers and dashes tell it apart in grey; a missing value is a gap."""
     if not isinstance(part.x.iloc[0], str):
         part = part.sort_values("x")
     x, y, std = part.x.tolist(), part["mean"].astype(float), part["std"].astype(float)
-    style: Any = {"color": colour(part.method.iloc[0])}
+    method = part.method.iloc[0]
+    style: Any = {"color": chart.colours.get(method) or default_colour(method)}
     marker: Any = {"marker": _MARKERS[place % len(_MARKERS)], "markersize": 4}
     if part.series.iloc[0] == REFERENCE:
         return axes.plot(x, y, color="#777777", linewidth=1, linestyle=":")[0]
@@ -159,7 +155,7 @@ def _draw(axes: Axes, chart: Chart, part: pd.DataFrame, place: int) -> Any:
     return axes.plot(x, y, markevery=max(1, len(x) // 8), **style, **marker)[0]
 
 
-def _x_axis(axes: Axes, values: pd.Series, *, log: bool, marked: bool) -> None:
+def _x_axis(axes: Axes, values: pd.Series, *, log: bool) -> None:
     if isinstance(values.iloc[0], str):
         axes.margins(x=0.2)
         return
@@ -170,18 +166,6 @@ def _x_axis(axes: Axes, values: pd.Series, *, log: bool, marked: bool) -> None:
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     elif all(isinstance(value, int) for value in values):
         axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
-    if marked and values.nunique() <= 7:
-        axes.set_xticks(_with_room(axes, sorted(values.unique())))
+    else:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5))
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-
-
-def _with_room(axes: Axes, values: Sequence[float]) -> list[float]:
-    """Leaves out a value whose label would run into the one before."""
-    scale = axes.xaxis.get_transform().transform
-    digit = np.ptp(scale(np.array(axes.get_xlim()))) / _DIGITS_ACROSS
-    kept = [values[0]]
-    for value in values[1:]:
-        needed = len(f"{kept[-1]:g}{value:g}") / 2
-        if np.ptp(scale(np.array([kept[-1], value], float))) >= needed * digit:
-            kept.append(value)
-    return kept

@@ -11,6 +11,8 @@ from study.report.statistics.inference import holm, unpaired_p
 
 @dataclass(frozen=True)
 class Gain:
+    """A row's change relative to the reference row, and the tests of that change."""
+
     relative: float | None = None
     p: float | None = None
     p_holm: float | None = None
@@ -18,11 +20,12 @@ class Gain:
 
 
 def reference_of(rows: Sequence[RowScores]) -> RowScores:
-    return next((each for each in rows if each.row["title"] == each.plan["against"]), rows[0])
+    """Return the row that gains are measured from."""
+    return next((each for each in rows if each.row.title == each.plan.against), rows[0])
 
 
 def gains(rows: Sequence[RowScores], metric: str) -> list[Gain]:
-    """One a row; empty for the reference itself, and until both rows are finished."""
+    """Return each row's gain. It is empty for the reference, and until both rows have a mean."""
     reference = reference_of(rows)
     base = reference.values(metric)
     effects = {
@@ -37,7 +40,7 @@ def gains(rows: Sequence[RowScores], metric: str) -> list[Gain]:
             relative = effect.mean / float(np.mean(base)) if any(base) else None
             unpaired = (
                 unpaired_p(rows[place].values(metric), base)
-                if reference.plan["unpaired_level"]
+                if reference.plan.unpaired_level
                 else None
             )
             found[place] = Gain(relative, effect.p, p_holm, unpaired)

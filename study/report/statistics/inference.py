@@ -15,7 +15,10 @@ Verdict = Literal["holds", "contradicted", "inconclusive", "not run"]
 
 @dataclass(frozen=True)
 class Effect:
-    """A mean difference. One repeat, or repeats that cannot differ, give no test."""
+    """A mean difference, with its confidence interval.
+
+    One repeat, or repeats that cannot differ, give no test.
+    """
 
     mean: float
     repeats: int
@@ -25,6 +28,7 @@ class Effect:
 
     @classmethod
     def of(cls, differences: Sequence[float]) -> Self:
+        """Test whether the differences, one for each repeat, have a mean of zero."""
         mean, repeats = statistics.fmean(differences), len(differences)
         if not _varies(differences):
             return cls(mean, repeats)
@@ -38,22 +42,28 @@ def _varies(values: Sequence[float]) -> bool:
 
 
 def unpaired_p(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """Return the p-value of a two-sided unpaired t-test, or None if neither row varies."""
     if not (_varies(first) or _varies(second)):
         return None
+    # `ttest_ind` gives the same value, but warns when one of the rows is constant.
     summaries = [(np.mean(each), np.std(each, ddof=1), len(each)) for each in (first, second)]
     return float(stats.ttest_ind_from_stats(*summaries[0], *summaries[1]).pvalue)
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """A comparison that has no test yet still counts, so finishing it takes no star away."""
+    """Return the p-values after Holm's correction.
+
+    A comparison that has no test yet still counts, so that finishing it takes no star away.
+    """
     known = np.array([1 if p is None else p for p in p_values], float)
     order = known.argsort()
-    known[order] = np.maximum.accumulate(known[order] * np.arange(len(known), 0, -1)).clip(max=1)
+    multiplied = known[order] * np.arange(len(known), 0, -1)
+    known[order] = np.maximum.accumulate(multiplied).clip(max=1)
     return [None if p is None else float(new) for p, new in zip(p_values, known, strict=True)]
 
 
 def judge(parts: Sequence[Effect | None]) -> tuple[Verdict, int | None]:
-    """On the claim that every part is above zero; also the place of the part that decides it.
+    """Return the verdict on "every part is above zero", and the index of the deciding part.
 
     Asking all parts to pass needs no correction. Looking for one that fails does.
     """

@@ -1,33 +1,21 @@
 """A study's table as plain text in rows and columns, for every format to render."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from study.display.names import dataset_title, metric_title
-from study.report.scores import RowScores, row_scores
-from study.report.statistics.gains import Gain, gains, reference_of
+from study.report.scores import PlanScores, RowScores, all_scores
+from study.report.statistics.gains import Gain, gains
 from study.report.statistics.inference import LEVEL
-from study.tracking.studies import StudyRecord
-
-GAP, CAPPED, GUESSED = "—", "†", "‡"
-PAIRED, UNPAIRED = "*", "°"
+from study.report.tables.notes import CAPPED, GAP, GUESSED, PAIRED, UNPAIRED, table_notes
+from study.results.study_record import StudyRecord
+from trainables.metrics import metric_title
 
 Emphasis = Literal["best", "second"]
-_SPLITS = {
-    "time": "Split by one global time. Users and items that are new in a period are not scored.",
-    "last": "Each user's last item is the test. Items that nobody had before are not scored.",
-}
-_PROTOCOLS = {
-    "validation": "Test scores, with the epoch chosen on validation data.",
-    "validation-only": "Scores on validation data, at the best epoch. No test data was scored.",
-    "paper": "Paper protocol: the epoch was chosen on test data, so these scores are optimistic.",
-}
 
 
 @dataclass(frozen=True)
-class Block:
-    """One dataset."""
+class Section:
+    """The part of a table that shows one plan."""
 
     title: str
     header: list[str]
@@ -38,105 +26,109 @@ class Block:
     headings: dict[int, str] = field(default_factory=dict)
     """By the row that each stands above."""
     numeric: bool = True
+    superseded: bool = False
+    """Each of its rows has a later version in another section."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """A title, a section for each dataset or earlier plan, and notes on the whole."""
+
     title: str
-    blocks: list[Block]
+    sections: list[Section]
     notes: list[str] = field(default_factory=list)
 
 
 def study_title(record: StudyRecord) -> str:
+    """Return the study's title, with its source."""
     first = record.plans[0]
-    return first["title"] + (f", after {first['source']}" if first["source"] else "")
+    return f"{first.title}, after {first.source}" if first.source else first.title
 
 
 def build_table(record: StudyRecord) -> Table:
-    blocks = [_block(plan, row_scores(record, plan)) for plan in record.plans if plan["rows"]]
-    command = record.plans[0]["command_for_others"].replace("DATASET", ",".join(record.not_run))
-    notes = [f"Not run on {', '.join(record.not_run)}. To fill: {command}"]
-    return Table(study_title(record), blocks, notes if record.not_run else [])
+    """Return the study's scores: its current plans, and then the earlier ones."""
+    sections = [_section(scores) for scores in all_scores(record) if scores.rows]
+    notes = []
+    if missing := record.not_run:
+        command = record.plans[0].command_for_others.replace("DATASET", ",".join(missing))
+        notes.append(f"Not run on {', '.join(missing)}. To fill: {command}")
+    return Table(study_title(record), sections, notes)
 
 
-def _block(plan: dict[str, Any], rows: list[RowScores]) -> Block:
-    swept = dict.fromkeys(key for scores in rows for key in scores.row["swept"])
+def _section(plan_scores: PlanScores) -> Section:
+    plan, rows = plan_scores.plan, plan_scores.rows
     columns = [("Method", [_label(scores) for scores in rows])]
-    columns += [(key, [str(scores.row["swept"].get(key, "")) for scores in rows]) for key in swept]
+    for key in dict.fromkeys(key for scores in rows for key in scores.row.swept):
+        columns.append((key, [str(scores.row.swept.get(key, "")) for scores in rows]))
     emphasis: dict[tuple[int, int], Emphasis] = {}
-    for metric in plan["metrics"]:
+    for metric in plan.metrics:
         emphasis |= {(row, len(columns)): kind for row, kind in _leaders(rows, metric).items()}
         columns.append((metric_title(metric), [_score(scores, metric) for scores in rows]))
         if len(rows) > 1:
-            columns.append(("Gain", [_gain(gain, plan) for gain in gains(rows, metric)]))
-        if any(metric in scores.row["paper"] for scores in rows):
+            columns.append(("Gain", [_gain(g, plan.unpaired_level) for g in gains(rows, metric)]))
+        if any(metric in scores.row.paper for scores in rows):
             printed, differences = zip(*(_paper(scores, metric) for scores in rows), strict=True)
             columns += [("Paper", list(printed)), ("Diff.", list(differences))]
     columns.append(("Seeds", [_seeds(scores) for scores in rows]))
     header, cells = zip(*columns, strict=True)
-    lines = [list(line) for line in zip(*cells, strict=True)]
-    return Block(
-        dataset_title(plan), list(header), lines, _notes(plan, rows), emphasis, _headings(rows)
+    return Section(
+        plan_scores.title,
+        list(header),
+        [list(line) for line in zip(*cells, strict=True)],
+        table_notes(plan_scores),
+        emphasis,
+        _headings(rows),
+        superseded=plan_scores.superseded,
     )
 
 
 def _label(scores: RowScores) -> str:
-    guessed = scores.plan["has_settings"] and scores.row["guesses"]
+    guessed = scores.plan.has_settings and scores.row.guesses
     marks = (CAPPED if scores.capped else "") + (GUESSED if guessed else "")
-    return f"{scores.row['label']} {marks}".strip()
+    return f"{scores.row.label} {marks}".strip()
 
 
 def _headings(rows: list[RowScores]) -> dict[int, str]:
-    headings: dict[int, str] = {}
+    headings, latest = {}, ""
     for place, scores in enumerate(rows):
-        if scores.row["group"] and scores.row["group"] not in list(headings.values())[-1:]:
-            headings[place] = scores.row["group"]
+        if scores.row.group and scores.row.group != latest:
+            headings[place] = latest = scores.row.group
     return headings
 
 
 def _leaders(rows: list[RowScores], metric: str) -> dict[int, Emphasis]:
-    """Among the finished rows, by the digits shown, so that rows that read alike look alike."""
-    means = {
-        n: round(mean, 4) for n, each in enumerate(rows) if (mean := each.mean(metric)) is not None
-    }
+    """Find the best and second rows, by the digits shown, so that equal digits look alike."""
+    means = {}
+    for place, scores in enumerate(rows):
+        if (mean := scores.mean(metric)) is not None:
+            means[place] = round(mean, 4)
     kinds: list[Emphasis] = ["best", "second"]
-    leading = dict(
-        zip(sorted(set(means.values()), reverse=True), kinds[: len(means) - 1], strict=False)
-    )
+    descending = sorted(set(means.values()), reverse=True)
+    # The last of the rows is never marked: one row has no best, and two have no second.
+    leading = dict(zip(descending, kinds[: len(means) - 1], strict=False))
     return {place: leading[mean] for place, mean in means.items() if mean in leading}
 
 
-def _gain(gain: Gain, plan: dict[str, Any]) -> str:
-    tests = [(PAIRED, gain.p_holm, LEVEL), (UNPAIRED, gain.p_unpaired, plan["unpaired_level"])]
-    marks = "".join(mark for mark, p, level in tests if p is not None and p < level)
-    return "" if gain.relative is None else f"{gain.relative:+z.1%}{marks}"
-
-
-def _gain_notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
-    seeds = rows[0].planned
-    best = "Best" if all(scores.complete for scores in rows) else "Best finished row"
-    gain = (
-        f"{best} in bold, second underlined. Gain: relative to {reference_of(rows).row['title']}."
-    )
-    if seeds == 1:
-        return [f"{gain} One seed allows no test."]
-    notes = [
-        gain,
-        f"{PAIRED} p < {LEVEL} by a two-sided t-test, paired by repeat over {seeds} seeds, "
-        "with Holm's correction over the column.",
-    ]
-    if level := plan["unpaired_level"]:
-        notes.append(f"{UNPAIRED} p < {level} by an unpaired t-test, with no correction.")
-    return notes
+def _gain(gain: Gain, unpaired_level: float | None) -> str:
+    if gain.relative is None:
+        return ""
+    text = f"{gain.relative:+z.1%}"
+    if gain.p_holm is not None and gain.p_holm < LEVEL:
+        text += PAIRED
+    if gain.p_unpaired is not None and unpaired_level and gain.p_unpaired < unpaired_level:
+        text += UNPAIRED
+    return text
 
 
 def _score(scores: RowScores, metric: str) -> str:
     mean, std = scores.mean(metric), scores.std(metric)
-    return GAP if mean is None else f"{mean:.4f}" + ("" if std is None else f" ± {std:.4f}")
+    if mean is None:
+        return GAP
+    return f"{mean:.4f}" if std is None else f"{mean:.4f} ± {std:.4f}"
 
 
 def _paper(scores: RowScores, metric: str) -> list[str]:
-    mean, paper = scores.mean(metric), scores.row["paper"].get(metric)
+    mean, paper = scores.mean(metric), scores.row.paper.get(metric)
     if paper is None:
         return ["", ""]
     return [f"{paper:.4f}", GAP if mean is None else f"{mean - paper:+z.4f}"]
@@ -146,48 +138,4 @@ def _seeds(scores: RowScores) -> str:
     if scores.complete:
         return "1 run" if scores.one_run and scores.planned > 1 else str(scores.planned)
     failed = f", {len(scores.failures)} failed" if scores.failures else ""
-    return f"{len(scores.results)} of {scores.planned}{failed}"
-
-
-def _notes(plan: dict[str, Any], rows: list[RowScores]) -> list[str]:
-    spread = " Mean ± standard deviation over seeds." if rows[0].planned > 1 else ""
-    notes = [_PROTOCOLS[plan["protocol"]] + spread]
-    notes += _gain_notes(plan, rows) if len(rows) > 1 else []
-    if plan["task"] == "labelled":
-        dropped = ", ".join(map(str, plan["dropped_users"]))
-        notes.append("F1's threshold is chosen with the epoch; F1 at 0.5 is the papers' rule.")
-        notes.append(f"Users dropped for having no training positive, by split: {dropped}.")
-    notes += [_SPLITS[plan["split"]]] if plan["split"] in _SPLITS else []
-    if plan["synthetic"]:
-        notes.append("The data is synthetic: these scores say nothing about real users.")
-    if any(scores.row["paper"] for scores in rows):
-        notes.append("Paper: the figure that the paper prints. Diff.: ours less the paper's.")
-    if plan["set"]:
-        values = ", ".join(f"{key}={value}" for key, value in plan["set"].items())
-        notes.append(f"Set by hand, in the rows that it does not define: {values}.")
-    if not all(scores.complete for scores in rows):
-        notes.append(f"{GAP} No mean is given until every seed has finished.")
-    if any(scores.capped for scores in rows):
-        notes.append(f"{CAPPED} Met the epoch cap while still improving; raise train.epochs.")
-    if plan["trials"]:
-        notes.append(f"Tuned: each row had a budget of {plan['trials']} trials a split.")
-    elif not plan["has_settings"]:
-        notes.append("This dataset has no stored settings, so they are guesses; see --tune.")
-    labels_by_note: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for scores in rows:
-        about = [("", note) for note in scores.row["notes"]]
-        about += [("", f"Failed with {failure}") for failure in scores.failures]
-        winners = [cell["winner"] for cell in scores.row["cells"] if "winner" in cell]
-        if edges := dict.fromkeys(key for winner in winners for key in winner["edges"]):
-            about.append(("", f"A winner lies at the edge of the range of {', '.join(edges)}."))
-        if any(cell["key"] is None for cell in scores.row["cells"]):
-            about.append(
-                ("", "Its search is unfinished, or none of its trials completed; see trials.csv.")
-            )
-        if plan["has_settings"] and scores.row["guesses"]:
-            about.append((f"{GUESSED} ", f"Guessed {', '.join(scores.row['guesses'])}."))
-        for note in about:
-            labels_by_note[note][scores.row["label"]] = None
-    return notes + [
-        f"{mark}{', '.join(labels)}: {note}" for (mark, note), labels in labels_by_note.items()
-    ]
+    return f"{len(scores.cells)} of {scores.planned}{failed}"

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from study.display.console import output, print_table
 from study.display.spreadsheet import as_text
-from study.report.tables.build import Block, Table
+from study.report.tables.build import Section, Table
 
 _TERMINAL_STYLES = {
     kind: partial(Text, style=style)
@@ -46,29 +46,29 @@ _LATEX = str.maketrans(
 )
 
 
-def _lines(block: Block, text: Callable[[str], Any], styles: Mapping[str, Callable]) -> list[list]:
-    """The rows as one format writes them, each heading on a line of its own."""
+def _lines(
+    section: Section, text: Callable[[str], Any], styles: Mapping[str, Callable]
+) -> list[list]:
+    """Return the rows as one format writes them, each heading on a line of its own."""
     lines = []
-    for row, cells in enumerate(block.rows):
-        if row in block.headings:
-            lines.append([styles["heading"](text(block.headings[row])), *[""] * (len(cells) - 1)])
-        lines.append(
-            [
-                styles[kind](text(cell))
-                if (kind := block.emphasis.get((row, column)))
-                else text(cell)
-                for column, cell in enumerate(cells)
-            ]
-        )
+    for row, cells in enumerate(section.rows):
+        if row in section.headings:
+            lines.append([styles["heading"](text(section.headings[row])), *[""] * (len(cells) - 1)])
+        line = [text(cell) for cell in cells]
+        for column, cell in enumerate(line):
+            if kind := section.emphasis.get((row, column)):
+                line[column] = styles[kind](cell)
+        lines.append(line)
     return lines
 
 
 def show(table: Table) -> None:
+    """Print a table in the terminal."""
     output.print(f"\n{table.title}", style="bold")
-    for block in table.blocks:
-        output.print(f"\n{block.title}", style="bold")
-        print_table(block.header, _lines(block, str, _TERMINAL_STYLES), numeric=block.numeric)
-        for note in block.notes:
+    for section in table.sections:
+        output.print(f"\n{section.title}", style="bold")
+        print_table(section.header, _lines(section, str, _TERMINAL_STYLES), numeric=section.numeric)
+        for note in section.notes:
             output.print(note, style="dim")
 
 
@@ -77,16 +77,17 @@ def _markdown_text(text: str) -> str:
 
 
 def markdown(table: Table) -> str:
+    """Return a table as Markdown."""
     lines = [f"## {_markdown_text(table.title)}"]
-    for block in table.blocks:
+    for section in table.sections:
         cells = [
-            map(_markdown_text, block.header),
-            *_lines(block, _markdown_text, _MARKDOWN_STYLES),
+            map(_markdown_text, section.header),
+            *_lines(section, _markdown_text, _MARKDOWN_STYLES),
         ]
         header, *rows = (f"| {' | '.join(row)} |" for row in cells)
-        rule = "|:--|" + ("--:|" if block.numeric else ":--|") * (len(block.header) - 1)
-        lines += ["", f"### {_markdown_text(block.title)}", "", header, rule, *rows, ""]
-        lines += [f"- {_markdown_text(note)}" for note in block.notes]
+        rule = "|:--|" + ("--:|" if section.numeric else ":--|") * (len(section.header) - 1)
+        lines += ["", f"### {_markdown_text(section.title)}", "", header, rule, *rows, ""]
+        lines += [f"- {_markdown_text(note)}" for note in section.notes]
     lines += [f"\n{_markdown_text(note)}" for note in table.notes]
     return "\n".join(lines) + "\n"
 
@@ -96,29 +97,32 @@ def _latex_text(text: str) -> str:
 
 
 def latex(table: Table) -> str:
-    blocks = [_latex_block(table.title, block) for block in table.blocks]
-    return "% Needs \\usepackage{booktabs}\n" + "\n".join(blocks)
+    """Return a table as LaTeX, with one `table*` for each section."""
+    sections = [_latex_section(table.title, section) for section in table.sections]
+    return "% Needs \\usepackage{booktabs}\n" + "\n".join(sections)
 
 
-def _latex_block(title: str, block: Block) -> str:
-    cells = [map(_latex_text, block.header), *_lines(block, _latex_text, _LATEX_STYLES)]
+def _latex_section(title: str, section: Section) -> str:
+    cells = [map(_latex_text, section.header), *_lines(section, _latex_text, _LATEX_STYLES)]
     header, *rows = (" & ".join(row) + r" \\" for row in cells)
-    width = sum(max(map(len, column)) + 2 for column in zip(block.header, *block.rows, strict=True))
+    columns = zip(section.header, *section.rows, strict=True)
+    width = sum(max(map(len, column)) + 2 for column in columns)
     size = "footnotesize" if width <= 110 else "scriptsize" if width <= 125 else "tiny"
     lines = [
         r"\begin{table*}",
         rf"\centering\{size}\setlength{{\tabcolsep}}{{4pt}}",
-        rf"\caption{{{_latex_text(title)}: {_latex_text(block.title)}.}}",
-        rf"\begin{{tabular}}{{l{'r' * (len(block.header) - 1)}}}",
+        rf"\caption{{{_latex_text(title)}: {_latex_text(section.title)}.}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(section.header) - 1)}}}",
         *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
         r"\end{tabular}",
         r"\par\smallskip\raggedright",
-        *(_latex_text(note) + r"\par" for note in block.notes),
+        *(_latex_text(note) + r"\par" for note in section.notes),
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
 
 
 def csv(frame: pd.DataFrame) -> bytes:
+    """Return a frame as CSV, in which no text can run as a formula."""
     safe = [[as_text(value) for value in row] for row in frame.to_numpy(object)]
     return pd.DataFrame(safe, columns=frame.columns, dtype=object).to_csv(index=False).encode()

@@ -1,66 +1,91 @@
 """A study's numbers in tidy form: a line a cell and metric, and a line a row and metric."""
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import pandas as pd
 
-from study.report.scores import caveats, row_scores, swept_keys
+from study.report.scores import PlanScores, all_scores, recipe_columns
 from study.report.statistics.gains import gains, reference_of
-from study.tracking.studies import StudyRecord
+from study.results.study_record import StudyRecord
+
+_RUN_COLUMNS = ["dataset", "method", "seed", "metric", "value", "validation", "best_epoch", "cell"]
 
 
 def runs_frame(record: StudyRecord) -> pd.DataFrame:
-    columns = ["dataset", "method", "seed", "metric", "value", "validation", "best_epoch", "cell"]
-    lines = [
-        {
-            "dataset": plan["dataset"],
-            "method": scores.row["label"],
-            "seed": cell["seed"],
-            "metric": metric,
-            "value": result["test"].get(metric),
-            "validation": result["validation"].get(metric),
-            "best_epoch": result["best_epoch"],
-            "cell": result["key"],
-            **scores.row["swept"],
-            "note": caveats(plan),
-        }
-        for plan in record.plans
-        for scores in row_scores(record, plan)
-        for cell in scores.row["cells"]
-        if (result := record.results.get(cell["key"]))
-        for metric in plan["metrics"]
-    ]
-    return pd.DataFrame(lines, columns=[*columns, *swept_keys(record), "note"], dtype=object)
+    """Return the lines of `runs.csv`: one for each finished repeat and metric."""
+    plans = all_scores(record)
+    lines = [line for scores in plans for line in _run_lines(record, scores)]
+    columns = [*_RUN_COLUMNS, *_swept_keys(plans), *_recipe_keys(plans), "note"]
+    return pd.DataFrame(lines, columns=columns, dtype=object)
 
 
 def table_frame(record: StudyRecord) -> pd.DataFrame:
-    swept = swept_keys(record)
-    lines = []
-    for plan in record.plans:
-        rows = row_scores(record, plan)
-        found = {metric: gains(rows, metric) for metric in plan["metrics"]}
-        for place, scores in enumerate(rows):
-            for metric in plan["metrics"]:
-                mean, paper = scores.mean(metric), scores.row["paper"].get(metric)
-                lines.append(
-                    {
-                        "dataset": plan["dataset"],
-                        "method": scores.row["label"],
-                        **{key: scores.row["swept"].get(key) for key in swept},
-                        "metric": metric,
-                        "mean": mean,
-                        "std": scores.std(metric),
-                        "against": reference_of(rows).row["title"],
-                        "gain": found[metric][place].relative,
-                        "p": found[metric][place].p,
-                        "p_holm": found[metric][place].p_holm,
-                        "p_unpaired": found[metric][place].p_unpaired,
-                        "paper": paper,
-                        "difference": None if mean is None or paper is None else mean - paper,
-                        "seeds_done": len(scores.results),
-                        "seeds_planned": scores.planned,
-                        "seeds_failed": len(scores.failures),
-                        "capped": scores.capped,
-                        "guessed": " ".join(scores.row["guesses"]),
-                        "note": caveats(plan),
-                    }
-                )
+    """Return the lines of `table.csv`: one for each row and metric."""
+    plans = all_scores(record)
+    swept = _swept_keys(plans)
+    lines = [line for scores in plans if scores.rows for line in _table_lines(scores, swept)]
     return pd.DataFrame(lines, dtype=object)
+
+
+def _swept_keys(plans: Sequence[PlanScores]) -> list[str]:
+    rows = [row for scores in plans for row in scores.plan.rows]
+    return list(dict.fromkeys(key for row in rows for key in row.swept))
+
+
+def _recipe_keys(plans: Sequence[PlanScores]) -> list[str]:
+    return list(dict.fromkeys(key for scores in plans for key in recipe_columns(scores.plan)))
+
+
+def _run_lines(record: StudyRecord, plan_scores: PlanScores) -> Iterator[dict[str, Any]]:
+    plan = plan_scores.plan
+    for row in plan.rows:
+        for repeat in row.cells:
+            cell = record.cells.get(repeat.key or "")
+            if cell is None:
+                continue
+            for metric in plan.metrics:
+                yield {
+                    "dataset": plan.dataset,
+                    "method": row.label,
+                    "seed": repeat.seed,
+                    "metric": metric,
+                    "value": record.score(cell, "test", metric),
+                    "validation": record.score(cell, "validation", metric),
+                    "best_epoch": cell.best_epoch,
+                    "cell": cell.key,
+                    **row.swept,
+                    **recipe_columns(plan),
+                    "note": plan_scores.note,
+                }
+
+
+def _table_lines(plan_scores: PlanScores, swept: Sequence[str]) -> Iterator[dict[str, Any]]:
+    plan, rows = plan_scores.plan, plan_scores.rows
+    gains_by_metric = {metric: gains(rows, metric) for metric in plan.metrics}
+    for place, scores in enumerate(rows):
+        for metric in plan.metrics:
+            gain = gains_by_metric[metric][place]
+            mean, paper = scores.mean(metric), scores.row.paper.get(metric)
+            yield {
+                "dataset": plan.dataset,
+                "method": scores.row.label,
+                **{key: scores.row.swept.get(key) for key in swept},
+                "metric": metric,
+                "mean": mean,
+                "std": scores.std(metric),
+                "against": reference_of(rows).row.title,
+                "gain": gain.relative,
+                "p": gain.p,
+                "p_holm": gain.p_holm,
+                "p_unpaired": gain.p_unpaired,
+                "paper": paper,
+                "difference": None if mean is None or paper is None else mean - paper,
+                "seeds_done": len(scores.cells),
+                "seeds_planned": scores.planned,
+                "seeds_failed": len(scores.failures),
+                "capped": scores.capped,
+                "guessed": " ".join(scores.row.guesses),
+                **recipe_columns(plan),
+                "note": plan_scores.note,
+            }

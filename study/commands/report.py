@@ -1,0 +1,104 @@
+"""Reads the studies from MLflow, draws them, and writes and publishes what was drawn."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NoReturn
+
+from study.commands.tables import show_study, write_files
+from study.display.console import messages
+from study.display.names import match_row
+from study.report.figures.files import figure_files, not_drawn
+from study.report.files import TABLE, table_files
+from study.report.page import render_page
+from study.results.folder import FolderInUse, Results
+from study.results.study_record import StudyRecord
+from study.tracking import outputs, ui
+from study.tracking.mirror import mirror_all, opened
+from study.tracking.store import Store
+from study.tracking.studies import read_studies
+from trainables.errors import InputError
+from trainables.storage.names import PAGE
+
+
+def report(store: Store, names: Iterable[str], against: str | None = None) -> None:
+    """Print and redraw these studies, and then write the page of every study."""
+    stored = studies = read_studies(store)
+    if against:
+        plans = [
+            p for each in stored.values() for plan in each.plans for p in (plan, *plan.earlier)
+        ]
+        match_row("row in --against", against, [row.title for plan in plans for row in plan.rows])
+        studies = {name: record.against(against) for name, record in stored.items()}
+    figures = {}
+    for name in filter(studies.__contains__, names):
+        show_study(studies[name])
+        figures[name] = _draw(store, studies[name], stored[name].version, write=True)
+        for line in not_drawn(studies[name]):
+            messages.print(line)
+        messages.print(f"\nWritten to {store.results.root / name}")
+    for name in sorted(studies.keys() - figures.keys()):
+        figures[name] = _figures_of_another_study(store, studies[name], stored[name].version)
+    page = render_page([(record, figures[name]) for name, record in studies.items()])
+    write_files(store.results.root, {PAGE: page})
+    outputs.publish_page(store, page)
+    messages.print(f"Every study is on one page: {store.results.root / PAGE}")
+
+
+def redraw(results: Results, tracking_uri: str | None = None, against: str | None = None) -> None:
+    """Run the `report` command: bring MLflow up to date, and redraw every study from it."""
+    with opened(results, tracking_uri) as store:
+        mirror_all(store)
+        if not store.runs["study"]:
+            raise InputError(f"{results.root} holds no study; run one first")
+        report(store, sorted(store.runs["study"]), against)
+
+
+def studies_in_mlflow(results: Results) -> dict[str, StudyRecord]:
+    """Bring the folder's own MLflow store up to date, and read every study from it."""
+    with opened(results, None) as store:
+        mirror_all(store)
+        return read_studies(store)
+
+
+def open_ui(results: Results, port: int) -> NoReturn:
+    """Run the `ui` command. A store that was rebuilt from the folders first gets its tables."""
+    ui.check_port(port)
+    with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
+        mirror_all(store)
+        for name, record in read_studies(store).items():
+            if not outputs.published_files(store, name):
+                _draw(store, record, record.version, write=False)
+    ui.serve(results, port)
+
+
+def _draw(store: Store, record: StudyRecord, version: str, *, write: bool) -> dict[str, bytes]:
+    """Draw a study, publish its files and perhaps write them. Return its PNG files."""
+    files, folder = table_files(record) | figure_files(record), store.results.root / record.name
+    if write:
+        write_files(folder, files)
+    stale = outputs.publish(store, record.name, files, version, files.get(TABLE))
+    if write:
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
+    return {name: files[name] for name in _pictures(files)}
+
+
+def _figures_of_another_study(store: Store, record: StudyRecord, version: str) -> dict[str, bytes]:
+    """Return the PNG files of a study that was not asked for, redrawing it only if it changed.
+
+    It changes when another study trains a cell that the two share.
+    """
+    folder, published = (
+        store.results.root / record.name,
+        outputs.published_files(store, record.name),
+    )
+    if not published or outputs.published_version(store, record.name) != version:
+        return _draw(store, record, version, write=folder.is_dir())
+    files = [folder / name for name in _pictures(published)]
+    if not all(file.is_file() for file in files):
+        return _draw(store, record, version, write=folder.is_dir())
+    return {file.name: file.read_bytes() for file in files}
+
+
+def _pictures(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.endswith(".png")]

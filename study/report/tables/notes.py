@@ -1,0 +1,176 @@
+"""The marks in a table, and the notes under a table or above a figure."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from study.report.scores import PlanScores, RowScores, recipe_columns
+from study.report.statistics.gains import reference_of
+from study.report.statistics.inference import LEVEL
+from study.results.records import PlanRecord
+from trainables.metrics import metric_title
+
+GAP, CAPPED, GUESSED = "—", "†", "‡"
+PAIRED, UNPAIRED = "*", "°"
+
+_SPLITS = {
+    "time": "Split by one global time. Users and items that are new in a period are not scored.",
+    "last": "Each user's last item is the test. Items that nobody had before are not scored.",
+    "latest": "Each user's latest items are the test.",
+}
+_VALIDATION = {
+    "random": "Validation: random pairs.",
+    "latest": "Validation: the latest pairs.",
+    "fixed": "Validation: as the dataset's own split has it.",
+}
+_SPREAD = "Mean ± standard deviation over seeds."
+
+
+class Note(NamedTuple):
+    """One remark, as a table words it and, more briefly, as a figure does. Either may be empty."""
+
+    table: str
+    figure: str = ""
+
+
+def table_notes(scores: PlanScores) -> list[str]:
+    """Return the notes under one section of a table."""
+    return [note.table for note in _notes(scores) if note.table]
+
+
+def figure_note(plans: Sequence[PlanScores]) -> str:
+    """Return the note of a figure. What holds for only some of its datasets names them."""
+    plans = [scores for scores in plans if scores.rows]
+    datasets_by_note: dict[str, list[str]] = defaultdict(list)
+    for scores in plans:
+        for note in _notes(scores):
+            if note.figure:
+                datasets_by_note[note.figure].append(scores.title)
+    return " ".join(
+        note if len(datasets) == len(plans) else f"{', '.join(datasets)}: {note}"
+        for note, datasets in datasets_by_note.items()
+    )
+
+
+def recipe_notes(plan: PlanRecord) -> list[str]:
+    """Return the note on the recipe and the kind of validation, if the plan records them."""
+    sentences = []
+    if "recipe" in recipe_columns(plan):
+        sentences.append(f"Recipe: {plan.recipe}.")
+    if plan.validation and plan.protocol.chooses_on == "validation":
+        sentences.append(_VALIDATION[plan.validation])
+    return [" ".join(sentences)] if sentences else []
+
+
+def _notes(scores: PlanScores) -> Iterator[Note]:
+    plan, rows = scores.plan, scores.rows
+    if scores.earlier:
+        yield Note(f"From an earlier command: {plan.command}")
+    yield Note("", plan.protocol.caption if plan.protocol.mark else "")
+    if rows[0].planned > 1:
+        yield Note(f"{plan.protocol.caption} {_SPREAD}", _SPREAD)
+    else:
+        yield Note(plan.protocol.caption, "One seed.")
+    yield from (Note(text, text) for text in recipe_notes(plan))
+    if len(rows) > 1:
+        yield from map(Note, _about_gains(plan, rows))
+    yield from map(Note, _about_data(plan))
+    yield from _about_training(plan, rows)
+    yield from map(Note, _about_rows(rows))
+
+
+def _about_gains(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[str]:
+    seeds, reference = rows[0].planned, reference_of(rows).row.title
+    best = "Best" if all(scores.complete for scores in rows) else "Best finished row"
+    gain = f"{best} in bold, second underlined. Gain: relative to {reference}."
+    if seeds == 1:
+        yield f"{gain} One seed allows no test."
+        return
+    yield gain
+    yield (
+        f"{PAIRED} p < {LEVEL} by a two-sided t-test, paired by repeat over {seeds} seeds, "
+        "with Holm's correction over the column."
+    )
+    if plan.unpaired_level:
+        yield f"{UNPAIRED} p < {plan.unpaired_level} by an unpaired t-test, with no correction."
+
+
+def _about_data(plan: PlanRecord) -> Iterator[str]:
+    if splits := plan.scored:
+        users = f"{_span(s.users for s in splits)} of {_span(s.of_users for s in splits)} users"
+        pairs = f"{_span(s.pairs for s in splits)} of {_span(s.of_pairs for s in splits)}"
+        yield f"Scored {users}, on {pairs} {plan.protocol.scored_part} pairs."
+    if plan.task == "labelled":
+        dropped = ", ".join(map(str, plan.dropped_users))
+        yield "F1's threshold is chosen with the epoch; F1 at 0.5 is the papers' rule."
+        yield f"Users dropped for having no training positive, by split: {dropped}."
+    if plan.split in _SPLITS:
+        yield _SPLITS[plan.split]
+    if plan.synthetic:
+        yield "The data is synthetic: these scores say nothing about real users."
+
+
+def _span(counts: Iterable[int]) -> str:
+    """Return one count, or the range of the splits' counts if they differ."""
+    distinct = sorted(set(counts))
+    return f"{distinct[0]:,}" if len(distinct) == 1 else f"{distinct[0]:,} to {distinct[-1]:,}"
+
+
+def _about_training(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[Note]:
+    if any(scores.row.paper for scores in rows):
+        yield Note("Paper: the figure that the paper prints. Diff.: ours minus the paper's.")
+    if plan.set:
+        values = ", ".join(f"{key}={value}" for key, value in plan.set.items())
+        yield Note(
+            f"Set by hand, in the rows that it does not define: {values}.", f"Set: {values}."
+        )
+    if not all(scores.complete for scores in rows):
+        yield Note(
+            f"{GAP} No mean is given until every seed has finished.",
+            "Unfinished rows are left out.",
+        )
+    if any(_lacking(scores) for scores in rows):
+        yield Note("", "Rows without stored ranks lack some metrics.")
+    if any(scores.capped for scores in rows):
+        yield Note(f"{CAPPED} Met the epoch cap while still improving; raise train.epochs.")
+    if plan.trials:
+        yield Note(
+            f"Tuned: each row had a budget of {plan.trials} trials a split.",
+            f"Tuned with {plan.trials} trials.",
+        )
+    elif not plan.has_settings:
+        yield Note("This dataset has no stored settings, so they are guesses; see --tune.")
+
+
+def _lacking(scores: RowScores) -> list[str]:
+    """Return the table's metrics that some finished cell of the row cannot give."""
+    return [each for each in scores.plan.metrics if len(scores.values(each)) < len(scores.cells)]
+
+
+def _about_rows(rows: Sequence[RowScores]) -> Iterator[str]:
+    """Yield each remark on single rows once, after the labels of the rows that share it."""
+    labels_by_note: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for scores in rows:
+        for note in _about_row(scores):
+            labels_by_note[note][scores.row.label] = None
+    for (mark, text), labels in labels_by_note.items():
+        yield f"{mark} {', '.join(labels)}: {text}".lstrip()
+
+
+def _about_row(scores: RowScores) -> Iterator[tuple[str, str]]:
+    """Yield each remark on a row, after the mark that the table shows for it, if any."""
+    row = scores.row
+    yield from (("", note) for note in row.notes)
+    yield from (("", f"Failed with {failure}") for failure in scores.failures)
+    winners = [repeat.winner for repeat in row.cells if repeat.winner]
+    if edges := dict.fromkeys(key for winner in winners for key in winner.edges):
+        yield "", f"A winner lies at the edge of the range of {', '.join(edges)}."
+    if any(repeat.key is None for repeat in row.cells):
+        yield "", "Its search is unfinished, or none of its trials completed; see trials.csv."
+    if lacking := ", ".join(map(metric_title, _lacking(scores))):
+        yield GAP, f"No {lacking}, since a cell has no stored ranks."
+    devices = sorted({cell.hardware.device for cell in scores.cells})
+    if len(devices) > 1:
+        yield "", f"Its seeds were trained on different devices: {', '.join(devices)}."
+    if scores.plan.has_settings and row.guesses:
+        yield GUESSED, f"Guessed {', '.join(row.guesses)}."
