@@ -18,6 +18,11 @@ pytestmark = pytest.mark.slow
 PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
 
 
+@pytest.fixture(autouse=True)
+def no_search_plots(monkeypatch):
+    monkeypatch.setattr("study.report.figures.searches.render", lambda name, chart: {})
+
+
 @pytest.mark.parametrize("name", ["moved", "a b%41#?é"])
 def test_a_moved_folder_opens_with_its_artifacts(quick, cli, results, name):
     table = quick(*PAIR).out

@@ -4,28 +4,35 @@ import json
 import shutil
 import statistics
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from study.results.folder import Results
 from study.tracking.store import Store
-from tests.support import PARTS, mlflow_runs, snapshot
+from tests.support import PARTS, mlflow_runs, pairs_of, snapshot, write_lists
 
 pytestmark = pytest.mark.slow
 
 PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
 
 
-def test_all_25_pairs_and_popularity_learn(quick, results, split):
-    encoders = "Popularity,MF,NGCF,LR-GCCF,LightGCN,pLightGCN"
-    longer = ["--set", "train.epochs=8", "--set", "train.lr=0.02", "--set", "train.batch_size=256"]
-    losses = ["--losses", "bpr,cl,wcl,pcl,rcl"]
-    quick("grid", "--encoders", encoders, *losses, "--seeds", 1, *longer)
-    runs = pd.read_csv(results / "grid" / "runs.csv").query("metric == 'recall_at_20'")
-    assert runs.method.nunique() == runs.cell.nunique() == 26
-    unseen = split.test.n_items - split.all_training.interactions.user_degrees
-    chance = (20 / unseen[split.test.user_degrees > 0]).mean()
-    assert runs.value.min() > chance + 0.1, runs[["method", "value"]]
+def test_all_25_pairs_learn_planted_groups_that_popularity_misses(quick, results, tmp_path):
+    """Each user has 26 of their group's 30 items, 4 of them for the test. Chance is 20 / 98."""
+    rng = np.random.default_rng(0)
+    liked = [30 * (user % 4) + rng.permutation(30)[:26] for user in range(40)]
+    parts = [pairs_of([items[part] for items in liked], 120) for part in (slice(22), slice(22, 26))]
+    words = ["--encoders", "Popularity,MF,NGCF,LR-GCCF,LightGCN,pLightGCN"]
+    words += ["--losses", "bpr,cl,wcl,pcl,rcl", "--seeds", 1, "--recipe", "paper"]
+    for setting in ("train.epochs=6", "train.lr=0.05", "train.batch_size=256", "encoder.dim=8"):
+        words += ["--set", setting]
+    quick("grid", *words, "--datasets", write_lists(tmp_path / "groups", *parts))
+    cells = [folder.cell_result() for folder in Results.at(results).cell_folders()]
+    recalls = {cell.method: cell.test["recall_at_20"] for cell in cells}
+    assert recalls.pop("Popularity") < 0.3
+    assert len(recalls) == 25 and min(recalls.values()) > 0.8, recalls
+    # Propagation finds some of the groups with no training, so the loss must fall too.
+    assert all(cell.history[-1].loss < cell.history[0].loss for cell in cells if cell.history)
 
 
 def test_a_table_is_the_mean_and_spread_of_its_cells_in_every_format(quick, results):
