@@ -24,7 +24,7 @@ def test_all_25_pairs_learn_planted_groups_that_popularity_misses(quick, results
     parts = [pairs_of([items[part] for items in liked], 120) for part in (slice(22), slice(22, 26))]
     words = ["--encoders", "Popularity,MF,NGCF,LR-GCCF,LightGCN,pLightGCN"]
     words += ["--losses", "bpr,cl,wcl,pcl,rcl", "--seeds", 1, "--recipe", "paper"]
-    for setting in ("train.epochs=6", "train.lr=0.05", "train.batch_size=256", "encoder.dim=8"):
+    for setting in ("train.epochs=5", "train.lr=0.02", "train.batch_size=256", "encoder.dim=16"):
         words += ["--set", setting]
     quick("grid", *words, "--datasets", write_lists(tmp_path / "groups", *parts))
     cells = [folder.cell_result() for folder in Results.at(results).cell_folders()]
