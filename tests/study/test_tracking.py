@@ -138,7 +138,7 @@ def test_one_busy_answer_from_a_server_is_not_the_end(results):
     assert store.experiments == {} and not statuses
 
 
-def test_a_store_with_an_older_schema_is_upgraded_with_its_runs(quick, cli, results):
+def test_a_store_with_an_older_schema_is_upgraded_with_its_runs(quick, cli, results, monkeypatch):
     """It is what a user has after upgrading MLflow. The move also tests our SQL on its tables."""
     table = quick(*ONE).out
     ignored = shutil.ignore_patterns("cells")
@@ -150,6 +150,8 @@ def test_a_store_with_an_older_schema_is_upgraded_with_its_runs(quick, cli, resu
     assert utils._get_schema_version(engine) != utils._get_latest_schema_revision()
     engine.dispose()
     shutil.rmtree(results)
+    # MLflow upgrades a store by itself only if a whole table is missing.
+    monkeypatch.setattr(utils, "_all_tables_exist", lambda engine: True)
     assert cli("report", "--results", copy).out == table
 
 
