@@ -41,7 +41,8 @@ def importances(ranges: Mapping[str, Range], trials: Sequence[TrialRecord]) -> d
         params = {key: value for key, value in trial.values.items() if ranges[key].holds(value)}
         spans = {key: distribution(ranges[key]) for key in params}
         study.add_trial(optuna.create_trial(params=params, distributions=spans, value=trial.value))
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+    # Optuna warns that the method is experimental, and that few trials give a rough estimate.
+    with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator()
         found = optuna.importance.get_param_importances(study, evaluator=evaluator)
     return {key: float(share) for key, share in found.items()}
