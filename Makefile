@@ -1,9 +1,18 @@
-PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-peers
 BIN := $(VENV)/bin
+
+# Ray has no release for Python 3.15.
+IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python $(IS_SUPPORTED) 2>/dev/null && echo $$python && break; done)
+
 # The torch that the reference curves were recorded with. Any release from 2.6 on also works.
 TORCH ?= torch==2.13.0
+# On Linux, PyPI's torch brings several GB of CUDA. A Slurm login node needs it, with no card itself.
+CUDA ?= $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null \
+	&& ! command -v sbatch >/dev/null && echo no || echo yes)
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: ablation test test-fast test-gpu lint benchmark
 
@@ -17,6 +26,7 @@ test-fast: $(VENV)/.installed
 	$(BIN)/python -m pytest -m 'not gpu and not slow' $(ARGS)
 
 test-gpu: $(VENV)/.installed
+	@$(BIN)/python -c 'import sys; from trainables.host.device import try_card; sys.exit(try_card().problem)'
 	$(BIN)/python -m pytest -m gpu $(ARGS)
 
 lint: $(VENV)/.installed
@@ -28,13 +38,27 @@ lint: $(VENV)/.installed
 benchmark: $(VENV)/.installed $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.compare --peers $(PEERS)/bin/python $(ARGS)
 
+# Makes the environment $(1), unless a usable one is there. Without CUDA it looks for torch's CPU
+# build in pip's own sources, and then in PyTorch's index. If neither has it, PyPI's build serves.
+define environment
+	@$(1)/bin/python $(IS_SUPPORTED) 2>/dev/null && $(1)/bin/python -m pip --version >/dev/null || { \
+		$(or $(PYTHON),false) $(IS_SUPPORTED) \
+		|| { echo 'error: this needs Python 3.11 to 3.14; name one with PYTHON=...' >&2; exit 1; }; \
+		$(or $(PYTHON),false) -m venv --clear $(1); }
+	@[ $(CUDA) = yes ] || $(1)/bin/python -m pip show --quiet torch 2>/dev/null \
+		|| $(1)/bin/python -m pip install --quiet --no-deps '$(TORCH)+cpu' 2>/dev/null \
+		|| $(1)/bin/python -m pip install --quiet --no-deps --retries 1 '$(TORCH)' \
+			--index-url $(TORCH_CPU_INDEX) 2>/dev/null \
+		|| echo "found no CPU build of $(TORCH), so the default build is installed"
+endef
+
 $(PEERS)/.installed: benchmarks/peers.txt
-	$(PYTHON) -m venv $(PEERS)
+	$(call environment,$(PEERS))
 	$(PEERS)/bin/python -m pip install --quiet '$(TORCH)' --requirement $<
 	$(PEERS)/bin/python -m pip install --quiet --no-deps recbole==1.2.1
 	touch $@
 
 $(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(call environment,$(VENV))
 	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[dev]'
 	touch $@

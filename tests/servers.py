@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -59,9 +59,9 @@ def background(command, log, **options):
 
 
 class Cluster:
-    """A head that trains nothing, and two one-core workers."""
+    """A head that trains nothing, and one one-core worker. A test may add more."""
 
-    def __init__(self, worker_prefix=()):
+    def __init__(self):
         self.folder = Path(tempfile.mkdtemp(dir="/tmp"))
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         self.address, self.url = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
@@ -74,7 +74,7 @@ class Cluster:
             "RAY_health_check_initial_delay_ms": "0",
             "RAY_health_check_period_ms": "500",
         }
-        self.nodes, self._worker_prefix = {}, worker_prefix
+        self.nodes = {}
 
     def __enter__(self):
         options = {
@@ -91,16 +91,30 @@ class Cluster:
             flags = [f"--{name}={value}" for name, value in options.items()]
             self._start("head", ["ray", "start", "--head", "--block", *flags])
             wait_until(lambda: answers(self.url), self.nodes["head"])
-            for name, prefix in [("one", ()), ("two", self._worker_prefix)]:
-                self._start(
-                    name, [*prefix, "python", "-c", WORKER, self.address, self.folder / name]
-                )
-            for name in ("one", "two"):
-                wait_until((self.folder / name / "up").exists, self.nodes[name])
+            self.join("one")
         except BaseException:
             self.__exit__()
             raise
         return self
+
+    def join(self, name, prefix=()):
+        self._start(name, [*prefix, "python", "-c", WORKER, self.address, self.folder / name])
+        wait_until((self.folder / name / "up").exists, self.nodes[name])
+
+    @contextmanager
+    def extra_node(self, name, prefix=()):
+        """A worker that is gone afterwards, also in the head's view."""
+        try:
+            self.join(name, prefix)
+            yield self.nodes[name]
+        finally:
+            kill_tree(self.nodes.pop(name))
+            wait_until(lambda: self._live_nodes() == len(self.nodes))
+
+    def _live_nodes(self):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        answer = httpx.get(f"{self.url}/api/v0/nodes", headers=headers, trust_env=False, timeout=60)
+        return sum(node["state"] == "ALIVE" for node in answer.json()["data"]["result"]["result"])
 
     def _start(self, name, command):
         env = os.environ | self.env | {"NODE_NAME": name}

@@ -7,6 +7,8 @@ os.environ |= {
     "RAY_USAGE_STATS_REPORT_URL": "",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
+    # Under `uv run`, Ray would upload the current folder and build each worker an environment.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     # Tune's own handler makes an interrupted run look like a finished one.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",

@@ -5,68 +5,130 @@ import os
 import secrets
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import trainables
 from trainables.errors import InputError
+from trainables.host.compiled import CACHE_VARIABLE
+from trainables.host.limits import available_bytes, usable_cpus
 
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-_SECONDS_TO_ANSWER = 120
+_RAYS_OWN_BYTES = 600_000_000
 
 
 def in_job() -> bool:
+    """Tell whether this process is the driver of a Ray job."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
 @contextmanager
-def _loopback_only() -> Iterator[None]:
-    with patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
-        import ray
+def _variables(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
-        # Ray reads that switch on import, which a notebook may have done already.
-        with patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
-            yield
+
+@contextmanager
+def _switched_off(constant: str) -> Iterator[None]:
+    """Turn off a switch that Ray reads on import, which a notebook may have done already."""
+    from ray._private import ray_constants
+
+    before = getattr(ray_constants, constant)
+    setattr(ray_constants, constant, False)
+    try:
+        yield
+    finally:
+        setattr(ray_constants, constant, before)
 
 
 @contextmanager
 def local_ray() -> Iterator[None]:
-    # Socket paths are limited to 107 bytes, which a long TMPDIR would use up.
-    scratch = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
-    with scratch as home, _loopback_only():
+    """Run a private Ray on loopback, sized to the cores and memory that this process may use."""
+    from study.execution.code import share_caches, write_code
+
+    with (
+        # Socket paths are limited to 107 bytes, which a long TMPDIR would use up.
+        tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True) as home,
+        _variables(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        _switched_off("ENABLE_RAY_CLUSTER"),
+        _switched_off("RAY_ENABLE_UV_RUN_RUNTIME_ENV"),
+    ):
         import ray
 
-        # Unless it finds this file, Ray asks cloud metadata addresses where it is running.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        # Ray would make a token itself, and announce it.
-        token = Path(home, ".ray", "auth_token")
-        token.parent.mkdir(mode=0o700)
-        token.touch(mode=0o600)
-        token.write_text(secrets.token_hex(32))
+        _furnish(Path(home))
+        code = Path(home, "code")
+        write_code(code)
+        share_caches(code)
+        private = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), CACHE_VARIABLE: ""}
         try:
-            with patch.dict(os.environ, HOME=home, PYTHONUSERBASE=site.getuserbase()):
-                ray.init("local", include_dashboard=False, _temp_dir=home, **_QUIET)
+            with _variables(**private):
+                ray.init(
+                    "local",
+                    num_cpus=usable_cpus(),
+                    # Ray counts Apple silicon as a GPU, which only CUDA code could use.
+                    num_gpus=0 if sys.platform == "darwin" else None,
+                    _memory=max(available_bytes() - _RAYS_OWN_BYTES, _RAYS_OWN_BYTES),
+                    job_config=_importing_first_from(code),
+                    include_dashboard=False,
+                    _temp_dir=home,
+                    **_QUIET,
+                )
             yield
         finally:
             ray.shutdown()
 
 
+def _importing_first_from(folder: Path) -> Any:
+    """Return a job configuration whose workers prefer `folder` to the driver's current folder."""
+    from ray.job_config import JobConfig
+
+    class Config(JobConfig):
+        def _serialize(self) -> Any:
+            # By now Ray has listed the driver's folders. Workers search the last one first.
+            self._py_driver_sys_path.append(str(folder))
+            return super()._serialize()
+
+    return Config()
+
+
+def _furnish(home: Path) -> None:
+    # Unless it finds this file, Ray asks cloud metadata addresses where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    # Ray would make a token itself, and announce it.
+    token = home / ".ray" / "auth_token"
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex(32))
+
+
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
+    """Join a running cluster. Its workers run this process's code, whatever they have installed."""
     import ray
+
+    from study.execution.code import write_code
 
     if address != "auto":
         _check_listening(address)
-    # Workers run the driver's code, whatever they have installed. A job has brought it already.
-    code = None if in_job() else {"py_modules": list(trainables.__path__)}
-    try:
-        ray.init(address, runtime_env=code, **_QUIET)
-    except (ConnectionError, RuntimeError, ValueError) as error:
-        raise InputError(f"cannot join Ray at {address}: {str(error).splitlines()[0]}") from error
+    with tempfile.TemporaryDirectory() as code, _switched_off("RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+        write_code(Path(code))
+        # Without a working directory, Ray puts the driver's own first on the workers' path.
+        # A job has brought its copy already.
+        environment = None if in_job() else {"working_dir": code}
+        try:
+            ray.init(address, runtime_env=environment, **_QUIET)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"cannot join Ray at {address}: {reason}") from error
     try:
         yield
     finally:
@@ -74,39 +136,9 @@ def joined_ray(address: str) -> Iterator[None]:
 
 
 def _check_listening(address: str) -> None:
-    """Ray itself would keep trying for many minutes."""
+    """Refuse an address where nothing listens. Ray itself would keep trying for many minutes."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot join Ray at {address}: {error}") from error
-
-
-def check_shared(results: Path, nodes: list[dict[str, Any]]) -> None:
-    """Each node must see a file that the driver has just written, and be able to write to it."""
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    @ray.remote(num_cpus=0)
-    def can_write(file: str) -> bool:
-        return os.access(file, os.W_OK) and os.access(Path(file).parent, os.W_OK)
-
-    with tempfile.NamedTemporaryFile(dir=results, prefix=".shared-") as probe:
-        Path(probe.name).chmod(0o666)
-        answers = {
-            can_write.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            ).remote(probe.name): node
-            for node in nodes
-        }
-        for answer, node in answers.items():
-            name = f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
-            try:
-                shared = ray.get(answer, timeout=_SECONDS_TO_ANSWER)
-            except ray.exceptions.RayError as error:
-                raise InputError(f"{name} does not answer: {type(error).__name__}") from error
-            if not shared:
-                raise InputError(
-                    f"{name} cannot write to {results}; the results folder must be a shared "
-                    "mount, at the same path on every node"
-                )

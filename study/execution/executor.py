@@ -1,48 +1,100 @@
-"""Starts Ray only when there is something to train."""
+"""Runs queues of jobs, in this process or on Ray."""
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from study.execution.cluster import check_shared, in_job, joined_ray, local_ray
+import torch
+
+from study.display.console import messages
+from study.execution.capacity import Capacity
+from study.execution.cluster import in_job, joined_ray, local_ray
+from study.execution.code import COMMIT
 from study.execution.inline import inline_device, run_inline
 from study.execution.queue import Queue
-from study.planning.options import Resources
-from trainables.host.runtime import COMMIT_VARIABLE, git_commit
-from trainables.method.plugins import Source
-from trainables.worker.shipping import Shipment
+from study.execution.resources import Resources
+from trainables.host.device import GPU, choose_device
+from trainables.host.provenance import COMMIT_VARIABLE
 
 
-class Executor(ExitStack):
-    def __init__(self, resources: Resources, results: Path, plugins: Iterable[Source]) -> None:
-        super().__init__()
-        self._resources, self._results, self._plugins = resources, results, plugins
-        self._run: Callable[[Queue], None] | None = None
+class Executor(ABC):
+    """Runs one queue after another. It starts nothing until there is something to train."""
 
-    def start(self) -> Callable[[Queue], None]:
-        """Raises `InputError` if the trials could never run."""
-        self._run = self._run or self._connect()
-        return self._run
+    def __new__(cls, *given):  # type: ignore[no-untyped-def]
+        if cls is Executor:  # until its caller has moved to `executor_for`
+            return executor_for(Resources(**vars(given[0])), given[1])
+        return super().__new__(cls)
+
+    def __init__(self) -> None:
+        self._is_started = False
+
+    def start(self) -> None:
+        """Get ready to train, or raise `InputError` if no job could ever run."""
+        if not self._is_started:
+            self._start()
+            self._is_started = True
 
     def run(self, queue: Queue) -> None:
+        """Run the queue's jobs until each has finished or failed."""
         if queue.total:
-            self.start()(queue)
+            self.start()
+            self._run(queue)
 
-    def _connect(self) -> Callable[[Queue], None]:
-        resources = self._resources
-        if resources.inline:
-            inline_device(resources)
-            return partial(run_inline, resources=resources)
-        address = resources.address or ("auto" if in_job() else None)
-        self.enter_context(joined_ray(address) if address else local_ray())
-        from study.execution.tuner import lay_out, run_queue
+    @abstractmethod
+    def _start(self) -> None: ...
 
-        layout, shipment = lay_out(resources), None
-        environment = {COMMIT_VARIABLE: git_commit() or ""}
-        if address:
-            check_shared(self._results, layout.nodes)
-            shipment = Shipment.of(self._plugins)
-        else:
+    @abstractmethod
+    def _run(self, queue: Queue) -> None: ...
+
+
+@contextmanager
+def executor_for(resources: Resources, results: Path) -> Iterator[Executor]:
+    """Yield the executor that `resources` asks for, and shut down any Ray that it started."""
+    with ExitStack() as cleanup:
+        yield _Inline(resources) if resources.inline else _OnRay(resources, results, cleanup)
+
+
+class _Inline(Executor):
+    _device: torch.device
+
+    def __init__(self, resources: Resources) -> None:
+        super().__init__()
+        self._resources = resources
+
+    def _start(self) -> None:
+        self._device = inline_device(self._resources)
+
+    def _run(self, queue: Queue) -> None:
+        self._device = run_inline(queue, self._resources, self._device)
+
+
+class _OnRay(Executor):
+    _capacity: Capacity
+
+    def __init__(self, resources: Resources, results: Path, cleanup: ExitStack) -> None:
+        super().__init__()
+        self._resources, self._results, self._cleanup = resources, results, cleanup
+        self._address = resources.address or ("auto" if in_job() else None)
+
+    def _start(self) -> None:
+        self._cleanup.enter_context(joined_ray(self._address) if self._address else local_ray())
+        from study.execution.nodes import check_shared, live_nodes, try_cards
+
+        capacity = Capacity(self._resources, live_nodes())
+        capacity.check()
+        if self._address:
+            check_shared(self._results, capacity.able_nodes())
+        gpus = self._resources.gpus_per_trial
+        card = None if gpus == 0 else try_cards(capacity.able_nodes())
+        on_gpu = choose_device(card, required=bool(gpus), say=messages.print) == GPU
+        card_bytes = card.free_bytes if card and on_gpu else 0
+        self._capacity = Capacity(self._resources, capacity.nodes, card_bytes)
+
+    def _run(self, queue: Queue) -> None:
+        from study.execution.tuner import run_queue
+
+        environment = {COMMIT_VARIABLE: COMMIT or ""}
+        if not self._address:
             environment["HOME"] = str(Path.home())  # a local Ray runs in a private one
-        return partial(run_queue, layout=layout, shipment=shipment, environment=environment)
+        run_queue(queue, self._capacity, environment)

@@ -1,40 +1,55 @@
-"""Runs a queue's jobs one by one in this process: for a debugger, or a host without Ray."""
+"""Trains in this process: for a debugger, a notebook, or a machine without Ray."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
 
+from study.display.console import messages
 from study.execution.progress import Display
 from study.execution.queue import Queue
-from study.planning.options import Resources
-from trainables.errors import InputError
-from trainables.worker.job import Job, Report
-
-
-class _Stopped(BaseException):
-    """Not an `Exception`, which the job would take for its own failure."""
+from study.execution.resources import Resources
+from trainables.host.device import CPU, GPU, choose_device, try_own_card, using_threads
+from trainables.method import Method
+from trainables.worker.job import Job, Progress, Stopped
+from trainables.worker.watchdog import interrupting_after
 
 
 def inline_device(resources: Resources) -> torch.device:
-    if resources.gpus_per_trial and not torch.cuda.is_available():
-        raise InputError("--gpus-per-trial asks for a GPU, and torch sees none")
-    use_gpu = torch.cuda.is_available() and resources.gpus_per_trial != 0
-    return torch.device("cuda" if use_gpu else "cpu")
+    """Return the device that `resources` and this machine allow."""
+    if resources.gpus_per_trial == 0:
+        return CPU
+    required = resources.gpus_per_trial is not None
+    return choose_device(try_own_card(), required=required, say=messages.print)
 
 
-def run_inline(queue: Queue, resources: Resources) -> None:
-    device = inline_device(resources)
-    torch.set_num_threads(max(1, int(resources.cpus_per_trial)))
-    with Display(queue.title, queue.total) as display:
+@contextmanager
+def training_device(resources: Resources, method: Method) -> Iterator[torch.device]:
+    """Yield the device that a study would train `method` on, with a study's number of threads."""
+    device = inline_device(resources) if method.uses_gpu else CPU
+    with using_threads(resources.cpus_per_trial):
+        yield device
 
-        def on_report(job: Job, report: Report) -> None:
-            display.update(job, report)
-            if queue.should_stop(job, report):
-                raise _Stopped
+
+def run_inline(queue: Queue, resources: Resources, device: torch.device) -> torch.device:
+    """Run the jobs one by one. Return the device to go on with, since a job can break a GPU."""
+    with using_threads(resources.cpus_per_trial), Display(queue.title, queue.total) as display:
+
+        def listener(job: Job, progress: Progress) -> None:
+            display.update(job, progress)
+            queue.record(job, progress)
+            if queue.should_stop(job):
+                raise Stopped
 
         while job := queue.take():
+            data, place = queue.load_data(job), device if job.uses_gpu else CPU
             try:
-                failure = job.run(queue.data[job.work.data_hash], device, partial(on_report, job))
-            except _Stopped:
+                with interrupting_after(resources.seconds_allowed):
+                    failure = job.run(data, place, partial(listener, job))
+            except Stopped:
                 failure = None
             display.end(job, queue.finish(job, failure), failure)
+            if failure and place == GPU:
+                device = inline_device(resources)
+    return device

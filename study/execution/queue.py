@@ -1,54 +1,69 @@
-"""What the scheduler draws its jobs from."""
+"""What an executor draws its jobs from."""
 
-import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
 from trainables.cell import Cell
 from trainables.data import Split
-from trainables.worker.job import Failure, Job
+from trainables.worker.failure import Failure
+from trainables.worker.job import Job, Progress
 
 
 class Queue(Protocol):
+    """Hands out jobs, and hears how they go."""
+
     title: str
     total: int
-    """How many jobs it will hand out."""
-    data: Mapping[str, Any]
-    """What its jobs train on, by hash."""
+    """The most jobs that it will hand out."""
 
     def take(self) -> Job | None:
-        """None once every job is handed out."""
+        """Return the next job. None means "not yet" while a job is out, and otherwise the end."""
 
-    def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool: ...
+    def load_data(self, job: Job) -> Any:
+        """Return what the job trains on. A queue does not hold every split at once."""
+
+    def record(self, job: Job, progress: Progress) -> None:
+        """Hear of a job's latest epoch."""
+
+    def should_stop(self, job: Job) -> bool:
+        """Tell whether the job is not worth another epoch."""
 
     def finish(self, job: Job, failure: Failure | None) -> str:
-        """Returns a few words on the outcome."""
+        """Hear that a job has ended, and return a few words on the outcome."""
 
 
 class CellQueue:
-    """Unfinished cells, each once however many rows name it."""
+    """Unfinished cells, longest first, so that the last one to finish is a short one."""
 
     title = "cells"
 
     def __init__(
-        self, cells: Iterable[tuple[Cell, Split]], results: Path, on_change: Callable[[Path], None]
+        self,
+        cells: Iterable[tuple[Cell, Callable[[], Split]]],
+        results: Path,
+        on_change: Callable[[Path], None],
     ) -> None:
-        ordered = sorted(cells, key=lambda pair: _expected_cost(*pair), reverse=True)
-        self._waiting = deque(
-            Job(cell, results, f"{cell.dataset} {cell.label} seed {cell.seed}")
-            for cell, _ in ordered
-        )
+        cells = [(c, s if callable(s) else lambda s=s: s) for c, s in cells]  # until callers move
+        self._loaders = {cell.data_hash: load_split for cell, load_split in cells}
+        # In this order each split is made only once.
+        by_split = sorted((cell for cell, _ in cells), key=lambda cell: cell.data_hash)
+        jobs = [_job(cell, self._loaders[cell.data_hash](), results) for cell in by_split]
+        self._waiting = deque(sorted(jobs, key=lambda job: job.needs.seconds, reverse=True))
         self._on_change = on_change
-        self.total = len(self._waiting)
-        self.data: Mapping[str, Any] = {cell.data_hash: split for cell, split in ordered}
+        self.total = len(jobs)
 
     def take(self) -> Job | None:
         return self._waiting.popleft() if self._waiting else None
 
-    def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool:
+    def load_data(self, job: Job) -> Split:
+        return self._loaders[job.work.data_hash]()
+
+    def record(self, job: Job, progress: Progress) -> None:
         self._on_change(job.folder.path)
+
+    def should_stop(self, job: Job) -> bool:
         return False
 
     def finish(self, job: Job, failure: Failure | None) -> str:
@@ -56,15 +71,6 @@ class CellQueue:
         return "done"
 
 
-def _expected_cost(cell: Cell, split: Split) -> float:
-    """A rough order, so that the last trial to finish is a short one."""
-    method = cell.method
-    if method.loss is None:
-        return 0 if method.parts["encoder"].cls.seeded else math.inf  # said only of slow ones
-    settings, pairs = cell.identity["settings"], len(split.selection.train.interactions)
-    batch = min(settings["train.batch_size"], pairs)
-    in_batch = method.parts["loss"].cls.needs_vectors
-    step = batch * (batch / 4 if in_batch else 30) + pairs * settings.get("encoder.layers", 0)
-    # In-batch losses converge in about a tenth of the epochs that sampled negatives need.
-    epochs = min(settings["train.epochs"], 10 if in_batch else 100)
-    return epochs * pairs / batch * step
+def _job(cell: Cell, split: Split, results: Path) -> Job:
+    needs = cell.method.needs(split.selection.train)
+    return Job(cell, results, f"{cell.dataset} {cell.label} seed {cell.seed}", needs)

@@ -16,21 +16,24 @@ import study
 import trainables
 from search_spaces.schema.study import read_study, split_method
 from search_spaces.schema.toml import read_text
+from study.datasets import demo
+from study.datasets.catalogue import CATALOGUE, data_folder
 from study.display.console import messages
 from study.display.names import has_password
 from study.planning.options import split_names
 from trainables.errors import Fault, InputError
-from trainables.host.runtime import COMMIT_VARIABLE, git_commit
+from trainables.host.provenance import COMMIT_VARIABLE, git_commit
 from trainables.method.plugins import Source, is_plugin
-from trainables.worker.shipping import Shipment, below
+
+_LOG_CHARACTERS_A_SECOND = 50_000
 
 
 def check_paths(parameters: Mapping[str, Any]) -> None:
-    """A job runs in a scratch copy, where a relative path reads nothing and its output is lost."""
+    """Refuse relative paths: a job runs in a scratch copy, which lacks data and loses output."""
     datasets = split_names([*(parameters.get("datasets") or ()), parameters.get("dataset", "")])
     uri = parameters.get("tracking_uri") or ""
     paths = [parameters.get("results"), parameters.get("source")]
-    paths += [name for name in datasets if Path(name).name != name]
+    paths += [name for name in datasets if _is_path(name)]
     paths += [uri.removeprefix("sqlite:///")] if uri.startswith("sqlite:") else []
     for path in filter(None, paths):
         if not Path(path).is_absolute():
@@ -40,8 +43,17 @@ def check_paths(parameters: Mapping[str, Any]) -> None:
             )
 
 
+def _is_path(dataset: str) -> bool:
+    """Tell a dataset's file or folder from a name that the cluster can look up."""
+    path = Path(dataset)
+    if dataset.lower() in ("paper", demo.NAME, *CATALOGUE):
+        return False
+    is_unknown_file = bool(path.suffix) and not (data_folder() / path).exists()
+    return path.name != dataset or path.exists() or is_unknown_file
+
+
 def submit(address: str, words: Sequence[str], parameters: Mapping[str, Any], detach: bool) -> int:
-    """Returns the job's exit status. `parameters` are `words` as the command line parses them."""
+    """Run the command `words`, which parses to `parameters`, and return the job's exit status."""
     if not address.startswith(("http://", "https://")):
         raise InputError("submit needs the address of the Jobs API, such as http://HEAD:8265")
     if has_password(address) or has_password(parameters.get("tracking_uri") or ""):
@@ -77,14 +89,24 @@ def _stage(folder: Path, words: Sequence[str], parameters: Mapping[str, Any]) ->
     in_study = read_study(Path(files[0])).methods if parameters.get("study") in files else []
     parts = named + [part for entry in in_study for part in split_method(entry.method)]
 
+    sources = [Source.of(part) for part in parts if is_plugin(part)]
+    texts = {Path(file).resolve(): read_text(Path(file)).encode() for file in files}
+    for source in sources:
+        texts |= {} if source.installed else source.read()
     # They keep their places relative to each other, so relative names work as they do here.
-    Shipment.of(Source.of(part) for part in parts if is_plugin(part)).unpack(folder / "files")
-    tomls = {Path(file).resolve(): read_text(Path(file)).encode() for file in files}
-    Shipment(tomls | {Path.cwd() / ".here": b""}, frozenset()).unpack(folder / "files")
-    for name in (name for name in [*files, *named] if name.startswith("/")):
-        words = [word.replace(name, os.path.relpath(name)) for word in words]
-    here = shlex.quote(str(below(Path("files"), Path.cwd())))
-    return f"cd {here} && python -P -m study.run {shlex.join(words)}"
+    for file, text in texts.items():
+        copy = folder / _place_in_job(file)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(text)
+    for name in [*files, *named]:
+        if name.startswith("/"):
+            words = [word.replace(name, os.path.relpath(name)) for word in words]
+    here = shlex.quote(str(_place_in_job(Path.cwd())))
+    return f"mkdir -p {here} && cd {here} && python -P -m study.run {shlex.join(words)}"
+
+
+def _place_in_job(path: Path) -> Path:
+    return "files" / path.relative_to(path.anchor)
 
 
 def _start(address: str, entrypoint: str, folder: str) -> tuple[Any, str]:
@@ -95,6 +117,8 @@ def _start(address: str, entrypoint: str, folder: str) -> tuple[Any, str]:
     # Ray's client prefers these variables to the address that it is given.
     for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
         os.environ.pop(name, None)
+    # By default Ray leaves out any folder named `venv`, and the user's files may lie below one.
+    os.environ["RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES"] = ""
     environment = {"working_dir": folder, "env_vars": {COMMIT_VARIABLE: git_commit() or ""}}
     try:
         client = JobSubmissionClient(address)
@@ -104,6 +128,7 @@ def _start(address: str, entrypoint: str, folder: str) -> tuple[Any, str]:
 
 
 def _follow(client: Any, job: str) -> int:
+    """Print the job's log until the job ends, and return its exit status."""
     shown = 0
     while True:
         info = client.get_job_info(job)
@@ -113,7 +138,7 @@ def _follow(client: Any, job: str) -> int:
         shown = len(log)
         if info.status.is_terminal():
             break
-        time.sleep(1)
+        time.sleep(1 + shown / _LOG_CHARACTERS_A_SECOND)  # each request fetches the whole log
     if info.driver_exit_code is None or info.driver_exit_code < 0:
         raise Fault(f"{job} ended as {info.status}; submit it again to go on from there")
     return info.driver_exit_code

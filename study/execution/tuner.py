@@ -1,10 +1,12 @@
 """Runs a queue's jobs as Ray Tune trials. Tune only schedules: the state is in the folders."""
 
 import logging
+import re
 import tempfile
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -14,133 +16,94 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from study.display.console import messages
+from study.execution.capacity import Capacity
+from study.execution.dispatch import Dispatcher
+from study.execution.nodes import live_nodes
 from study.execution.progress import Display
 from study.execution.queue import Queue
-from study.planning.options import Resources
-from trainables.errors import InputError
-from trainables.tune import train
-from trainables.worker.job import Failure, Job
-from trainables.worker.shipping import Shipment
+from trainables.errors import Fault
+from trainables.tune import Parcel, resources_of, train
+from trainables.worker.job import Job, Progress
+from trainables.worker.messages import Declined, Ended
 
-RETRIES = 3
-
-
-@dataclass(frozen=True)
-class Layout:
-    per_trial: dict[str, float]
-    parallel: int
-    nodes: list[dict[str, Any]]
-    """Those that can run a trial."""
+_SECONDS_BETWEEN_LOOKS = 2
+_NO_LIMIT = 1_000_000
 
 
-def _slots(node: dict[str, Any], per_trial: dict[str, float]) -> int:
-    held = node["Resources"] if node["Alive"] else {}
-    return min(int(held.get(name, 0) / amount + 1e-6) for name, amount in per_trial.items())
-
-
-def lay_out(resources: Resources) -> Layout:
-    """Tune would wait for ever on a request that no node can meet, so refuse it here."""
-    nodes = [node for node in ray.nodes() if node["Alive"]]
-    most = {name: max(node["Resources"].get(name, 0) for node in nodes) for name in ("CPU", "GPU")}
-    gpus = min(1, most["GPU"]) if resources.gpus_per_trial is None else resources.gpus_per_trial
-    per_trial = {"CPU": resources.cpus_per_trial} | ({"GPU": gpus} if gpus else {})
-    able = [node for node in nodes if _slots(node, per_trial)]
-    if not able:
-        raise InputError(
-            f"no node can run a trial of {_amounts(per_trial)}; the most on one is {_amounts(most)}"
-        )
-    slots = sum(_slots(node, per_trial) for node in able)
-    return Layout(per_trial, resources.parallel or slots, able)
-
-
-def _amounts(resources: dict[str, float]) -> str:
-    return " and ".join(f"{amount:g} {name}" for name, amount in resources.items())
-
-
-def run_queue(
-    queue: Queue, layout: Layout, shipment: Shipment | None, environment: Mapping[str, str]
-) -> None:
+def run_queue(queue: Queue, capacity: Capacity, environment: Mapping[str, str]) -> None:
+    """Run every job of `queue`. The workers set `environment` for themselves."""
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    unique = {id(data): data for data in queue.data.values()}
-    stored = {identity: ray.put(data) for identity, data in unique.items()}
-    data = {name: stored[id(data)] for name, data in queue.data.items()}
-    trainable = tune.with_resources(
-        tune.with_parameters(train, data=data, shipment=shipment, environment=environment),
-        layout.per_trial,
-    )
+    seconds = capacity.resources.seconds_allowed
+    trainable = tune.with_parameters(train, environment=environment, seconds_allowed=seconds)
     with Display(queue.title, queue.total) as display, tempfile.TemporaryDirectory() as scratch:
-        trials = _Trials(queue, display)
-        tuner = tune.Tuner(
-            trainable,
+        dispatcher = Dispatcher(queue, display, replace(capacity, nodes=live_nodes()))
+        trials = _Trials(dispatcher, queue)
+        tune.Tuner(
+            tune.with_resources(trainable, resources_of),
             tune_config=tune.TuneConfig(
                 search_alg=_Handout(trials),
-                scheduler=_Watcher(trials),
-                num_samples=queue.total,
-                max_concurrent_trials=layout.parallel,
+                scheduler=_Listener(trials),
+                num_samples=-1,
+                # The dispatcher sets the limit. Without this, Tune starts one worker at a time.
+                max_concurrent_trials=_NO_LIMIT,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
-                failure_config=tune.FailureConfig(max_failures=RETRIES),
-                callbacks=[_Faults(trials, layout)],
+                callbacks=[_Lookout(trials)],
+                stop=_WhenDone(trials),
                 verbose=0,
             ),
-        )
-        tuner.fit()
+        ).fit()
+    if dispatcher.fault:
+        raise Fault(f"no node is left that can train: {dispatcher.fault}")
 
 
 class _Trials:
     """The job behind each trial that has not ended. Tune's configs hold only copies of them."""
 
-    def __init__(self, queue: Queue, display: Display) -> None:
-        self.queue, self.display = queue, display
+    def __init__(self, dispatcher: Dispatcher, queue: Queue) -> None:
+        self.dispatcher, self._queue = dispatcher, queue
         self.jobs: dict[str, Job] = {}
+        self._parcels: dict[str, Parcel] = {}
+
+    def parcel_for(self, job: Job) -> Parcel:
+        """Put the job's data in Ray's object store, and release what no trial is using."""
+        in_use = {each.work.data_hash for each in [job, *self.jobs.values()]}
+        for name in self._parcels.keys() - in_use:
+            self._parcels.pop(name).reference = None
+        if job.work.data_hash not in self._parcels:
+            self._parcels[job.work.data_hash] = Parcel(ray.put(self._queue.load_data(job)))
+        return self._parcels[job.work.data_hash]
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher, scheduler and callbacks, for a restore that never happens."""
         return {}
 
-    def end(self, trial: Trial, failure: Failure | None = None) -> None:
-        """Tune also calls a trial complete once it has been stopped; only the first end counts."""
-        if job := self.jobs.pop(trial.trial_id, None):
-            self.display.end(job, self.queue.finish(job, failure), failure)
-
-
-class _Faults(tune.Callback):
-    def __init__(self, trials: _Trials, layout: Layout) -> None:
-        self._trials, self._per_trial = trials, layout.per_trial
-        self._next_look, self._stranded = 0.0, False
-
-    def on_trial_recover(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        title = trial.config["job"].title
-        messages.print(f"{title}: its worker died; going on from its checkpoint")
-
-    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        """Unlike a scheduler's, this is called only when no retry is left."""
-        message = f"a worker that died {RETRIES + 1} times; if memory ran out, lower --parallel"
-        self._trials.end(trial, trial.config["job"].failed(Failure(message, passing=True)))
-
-    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
-        if time.monotonic() < self._next_look:
-            return
-        stranded = not any(_slots(node, self._per_trial) for node in ray.nodes())
-        if stranded and not self._stranded:
-            messages.print("no node that can run a trial is left; waiting for one to join")
-        self._next_look, self._stranded = time.monotonic() + 10, stranded
+    def __deepcopy__(self, memo: Any) -> "_Trials":
+        """Tune also copies the stopper, with each trial's specification."""
+        return self
 
 
 class _Handout(Searcher):
+    """Gives Tune the dispatcher's next job. None means "not yet"."""
+
     def __init__(self, trials: _Trials) -> None:
         super().__init__(metric="training_iteration", mode="max")
         self._trials = trials
 
     def suggest(self, trial_id: str) -> Any:
-        job = self._trials.queue.take()
-        if job is None:
+        dispatcher = self._trials.dispatcher
+        if dispatcher.is_done():
             return Searcher.FINISHED
+        if (chosen := dispatcher.next_job()) is None:
+            return None
+        job, request = chosen
         self._trials.jobs[trial_id] = job
-        return {"job": job}
+        # Workers have only the package `trainables`, so a config holds no class of `study`.
+        bundle = {"CPU": request.cpus, "GPU": request.gpus, "memory": request.memory}
+        return {"job": job, "bundle": bundle, "data": self._trials.parcel_for(job)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
@@ -149,19 +112,69 @@ class _Handout(Searcher):
         pass
 
 
-class _Watcher(FIFOScheduler):
+class _Listener(FIFOScheduler):
+    """Passes the workers' messages on to the dispatcher."""
+
     def __init__(self, trials: _Trials) -> None:
         super().__init__()
         self._trials = trials
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        trials, job = self._trials, self._trials.jobs[trial.trial_id]
-        if "failure" not in result:
-            trials.display.update(job, result)
-            if not trials.queue.should_stop(job, result):
-                return self.CONTINUE
-        trials.end(trial, result.get("failure"))
+        dispatcher, jobs = self._trials.dispatcher, self._trials.jobs
+        message: Progress | Ended | Declined = result["message"]
+        if isinstance(message, Declined):
+            if job := jobs.pop(trial.trial_id, None):
+                dispatcher.declined(job)
+            if message.obstacle:
+                dispatcher.obstructed(message.obstacle)
+            return self.CONTINUE
+        job = jobs[trial.trial_id]
+        dispatcher.measured(job, result["peak"])
+        if isinstance(message, Progress) and not dispatcher.progressed(job, message):
+            return self.CONTINUE
+        del jobs[trial.trial_id]
+        dispatcher.ended(job, message.failure if isinstance(message, Ended) else None)
         return self.STOP
 
-    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:
-        self._trials.end(trial)
+
+class _Lookout(tune.Callback):
+    """Tells the dispatcher of dead workers, and of nodes that join or leave."""
+
+    def __init__(self, trials: _Trials) -> None:
+        self._trials = trials
+        self._next_look, self._was_stranded = 0.0, False
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        if job := self._trials.jobs.pop(trial.trial_id, None):
+            self._trials.dispatcher.died(job, _python_error(trial))
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        dispatcher = self._trials.dispatcher
+        dispatcher.capacity = replace(dispatcher.capacity, nodes=live_nodes())
+        is_stranded = dispatcher.is_stranded()
+        if is_stranded and not self._was_stranded:
+            messages.print("no node that can run a trial is left; waiting for one to join")
+        self._was_stranded = is_stranded
+
+
+def _python_error(trial: Trial) -> str | None:
+    """Return the exception that ended a worker outside its job, such as a missing library."""
+    log = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+    errors = re.findall(r"^\w+Error: .*", log, re.MULTILINE)
+    return errors[-1] if errors else None
+
+
+class _WhenDone(tune.Stopper):
+    """Ends the trials that only hold the slots of a node that cannot train."""
+
+    def __init__(self, trials: _Trials) -> None:
+        self._trials = trials
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._trials.dispatcher.is_done()

@@ -1,25 +1,28 @@
 """A search's durable state: Optuna's journal, and a plain summary of it for everything else."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from study.results.records import SearchRecord, TrialRecord
 from study.search.proposals import distributions, propose
-from study.search.pruning import pruner, should_prune
+from study.search.pruning import Pruner, should_prune
 from study.search.search import Search
-from trainables.evaluation import SELECTION_METRICS
-from trainables.storage.files import write_json
+from trainables.metrics import SELECTION_METRICS
+from trainables.worker.failure import blames_the_machine
 
-_STATES = {
+_STATES: dict[TrialState, Literal["running", "complete", "pruned", "failed"]] = {
     TrialState.RUNNING: "running",
     TrialState.COMPLETE: "complete",
     TrialState.PRUNED: "pruned",
     TrialState.FAIL: "failed",
 }
+_ATTEMPTS, _ATTEMPTS_IF_THE_MACHINE_MAY_BE_BROKEN = 2, 5
 
 
 class _NoLock:
@@ -33,28 +36,30 @@ class _NoLock:
 
 
 class Journal:
+    """The trials of one search. Each change is on disk when its method returns."""
+
     def __init__(self, search: Search, results: Path) -> None:
         self.search, self._results = search, results
         file = search.journal_file(results)
         file.parent.mkdir(parents=True, exist_ok=True)
         if file.exists():  # a kill may have left half a line, which the next one would join
             os.truncate(file, file.read_bytes().rfind(b"\n") + 1)
-        lock: Any = _NoLock()
-        self._study = optuna.create_study(
-            storage=JournalStorage(JournalFileBackend(str(file), lock)),
-            study_name="search",
-            direction="maximize",
-            pruner=pruner(search.method, search.data.train.interactions),
-            load_if_exists=True,
-        )
+        self._study = self._open(file)
+        if any(map(_was_failed_by_the_machine, self.trials)):
+            self._reopen_trials(file)
         self._summarise()
 
     @property
     def trials(self) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False)
 
+    @property
+    def exhausted(self) -> bool:
+        """Whether every point of the space has been tried."""
+        return self._study.user_attrs.get("exhausted", False)
+
     def ask(self) -> FrozenTrial | None:
-        """One journal entry holds the whole trial, so a kill never leaves half of one."""
+        """Add the next trial in one journal entry, so that a kill never leaves half of it."""
         values = propose(self.search, self.trials)
         if values is None:
             self._study.set_user_attr("exhausted", True)
@@ -71,50 +76,114 @@ class Journal:
         self._summarise()
         return None if values is None else self.trials[-1]
 
-    def prune(self, number: int, scores: list[float]) -> bool:
+    def prune(self, number: int, scores: Sequence[float]) -> bool:
         """Record the scores, and end the trial if the pruner gives it up."""
         frozen = self.trials[number]
         if frozen.state != TrialState.RUNNING:
             return True
-        trial = optuna.Trial(self._study, frozen._trial_id)
-        if pruned := should_prune(trial, scores, len(frozen.intermediate_values)):
+        reported = len(frozen.intermediate_values)
+        if pruned := should_prune(self._live(number), list(scores), reported):
             self._study.tell(number, state=TrialState.PRUNED)
             self._summarise()
         return pruned
 
-    def complete(self, number: int, scores: list[float]) -> None:
-        """A select stage that had finished before meets the pruner like any other."""
+    def complete(self, number: int, scores: Sequence[float], value: float) -> None:
+        """End a trial with its value. One that was trained earlier meets the pruner too."""
         if not self.prune(number, scores):
-            self._study.tell(number, max(scores))
+            self._study.tell(number, value)
             self._summarise()
 
     def fail(self, number: int, message: str) -> None:
-        optuna.Trial(self._study, self.trials[number]._trial_id).set_user_attr("error", message)
+        """End a trial for good, without a score."""
+        self._live(number).set_user_attr("error", message)
         self._study.tell(number, state=TrialState.FAIL)
         self._summarise()
 
+    def postpone(self, number: int, message: str) -> None:
+        """Count an attempt that the machine failed, and leave the trial for the next command."""
+        trial = self._live(number)
+        trial.set_user_attr("attempts", trial.user_attrs.get("attempts", 0) + 1)
+        trial.set_user_attr("error", message)
+        self._summarise()
+
+    def give_up_hopeless(self, budget: int) -> bool:
+        """Fail the trials that the machine keeps failing while it runs others. Tell if any were.
+
+        A long unbroken run of such trials at the end may only mean that the machine has broken
+        down, so these get more attempts. Until one trial has completed, none is given up.
+        """
+        trials = self.trials[:budget]
+        if not any(trial.state == TrialState.COMPLETE for trial in trials):
+            return False
+        last_scored = max(trial.number for trial in trials if trial.value is not None)
+        left = [trial for trial in trials if trial.state == TrialState.RUNNING]
+        at_the_end = [trial.number for trial in left if trial.number > last_scored]
+        in_doubt = at_the_end if len(at_the_end) > max(1, budget // 4) else []
+        hopeless = [
+            trial
+            for trial in left
+            if trial.user_attrs.get("attempts", 0)
+            >= (_ATTEMPTS_IF_THE_MACHINE_MAY_BE_BROKEN if trial.number in in_doubt else _ATTEMPTS)
+        ]
+        for trial in hopeless:
+            self.fail(trial.number, trial.user_attrs["error"])
+        return bool(hopeless)
+
+    def _open(self, file: Path) -> optuna.Study:
+        lock: Any = _NoLock()
+        return optuna.create_study(
+            storage=JournalStorage(JournalFileBackend(str(file), lock)),
+            study_name="search",
+            direction="maximize",
+            pruner=Pruner(self.search.method, self.search.data.train),
+            load_if_exists=True,
+        )
+
+    def _live(self, number: int) -> optuna.Trial:
+        """Return a stored trial in a form that can be changed. Optuna has no public way."""
+        return optuna.Trial(self._study, self.trials[number]._trial_id)
+
+    def _reopen_trials(self, file: Path) -> None:
+        """Write the journal anew with the machine's failures undone, as Optuna cannot undo one."""
+        new = file.with_suffix(".new")
+        new.unlink(missing_ok=True)
+        study = self._open(new)
+        study.set_user_attr("exhausted", self.exhausted)
+        for trial in self._study.get_trials(deepcopy=True):
+            if _was_failed_by_the_machine(trial):
+                trial.state, trial.datetime_complete = TrialState.RUNNING, None
+                trial.user_attrs["attempts"] = 1
+            study.add_trial(trial)
+        new.replace(file)
+        self._study = self._open(file)
+
     def _summarise(self) -> None:
         search = self.search
-        summary = {
-            "key": search.key,
+        SearchRecord(
+            key=search.key,
             **search.display,
-            "seed": search.seed,
-            "metric": SELECTION_METRICS[search.data.task],
-            "ranges": search.ranges_record(),
-            "exhausted": self._study.user_attrs.get("exhausted", False),
-            "trials": [_trial_record(trial) for trial in self.trials],
-        }
-        write_json(search.summary_file(self._results), summary)
+            seed=search.seed,
+            metric=SELECTION_METRICS[search.first.task],
+            ranges=search.ranges_record(),
+            exhausted=self.exhausted,
+            trials=[_trial_record(trial) for trial in self.trials],
+        ).write(search.summary_file(self._results))
 
 
-def _trial_record(trial: FrozenTrial) -> dict[str, Any]:
-    return {
-        "number": trial.number,
-        "state": _STATES[trial.state],
-        "value": trial.value,
-        "values": trial.user_attrs["values"],
-        "best_so_far": [score for _, score in sorted(trial.intermediate_values.items())],
-        "error": trial.user_attrs.get("error"),
-        "started": trial.datetime_start and trial.datetime_start.timestamp(),
-        "ended": trial.datetime_complete and trial.datetime_complete.timestamp(),
-    }
+def _was_failed_by_the_machine(trial: FrozenTrial) -> bool:
+    """Tell whether the first release, which counted no attempts, failed it for a machine fault."""
+    is_uncounted = trial.state == TrialState.FAIL and "attempts" not in trial.user_attrs
+    return is_uncounted and blames_the_machine(trial.user_attrs.get("error", ""))
+
+
+def _trial_record(trial: FrozenTrial) -> TrialRecord:
+    return TrialRecord(
+        number=trial.number,
+        state=_STATES[trial.state],
+        value=trial.value,
+        values=trial.user_attrs["values"],
+        best_so_far=[score for _, score in sorted(trial.intermediate_values.items())],
+        error=trial.user_attrs.get("error") if trial.value is None else None,
+        started=trial.datetime_start.timestamp() if trial.datetime_start else None,
+        ended=trial.datetime_complete.timestamp() if trial.datetime_complete else None,
+    )

@@ -4,15 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
-from optuna.trial import FrozenTrial
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
 
 from search_spaces.schema.ranges import Range
+from study.search.importance import distribution
 from study.search.search import Search
 from trainables.errors import InputError
 from trainables.storage.files import content_key
@@ -20,18 +16,14 @@ from trainables.storage.files import content_key
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 _TPE_ATTEMPTS, _RANDOM_ATTEMPTS = 5, 1000
-
-
-def distribution(span: Range, whole: bool = False) -> BaseDistribution:
-    if span.choices:
-        return CategoricalDistribution(span.choices)
-    low, high = span.extremes
-    if whole:
-        return IntDistribution(int(low), int(high), span.log)
-    return FloatDistribution(low, high, span.log)
+RANDOM_TRIALS = 10
+"""The first trials need no results, so they can all run at once."""
+_RESULTS_FOR_TPE = 5
+_ALWAYS_AT_ONCE = 4
 
 
 def distributions(search: Search) -> dict[str, BaseDistribution]:
+    """Return Optuna's distribution for each searched setting."""
     settings = search.method.settings()
     return {
         key: distribution(span, whole=type(settings[key]) is int)
@@ -39,16 +31,34 @@ def distributions(search: Search) -> dict[str, BaseDistribution]:
     }
 
 
+def may_propose(trials: Sequence[FrozenTrial], running: int, budget: int) -> bool:
+    """Tell whether a new trial should start now, or wait for the results of `running` ones.
+
+    TPE learns only from trials that have ended. If all started at once, all would be random.
+    """
+    if len(trials) >= budget:
+        return False
+    if len(trials) < RANDOM_TRIALS:
+        return True
+    if not running:  # if none has ended, the machine failed them all, and would fail more
+        return any(trial.state != TrialState.RUNNING for trial in trials)
+    results = sum(trial.state in (TrialState.COMPLETE, TrialState.PRUNED) for trial in trials)
+    at_once = max(_ALWAYS_AT_ONCE, min(budget // 4, 2 * results))
+    return results >= _RESULTS_FOR_TPE and running < at_once
+
+
 def propose(search: Search, trials: Sequence[FrozenTrial]) -> dict[str, Any] | None:
-    """The defaults first, then TPE's choice. None once every point of the space was tried."""
+    """Return the defaults, then random points, then TPE's choices. None once all were tried."""
     if not trials:
         return _effective_values(search, search.method.settings().__getitem__)
     tried = [trial.user_attrs["values"] for trial in trials]
+    start_up = RANDOM_TRIALS if len(trials) < RANDOM_TRIALS else _RESULTS_FOR_TPE
     for attempt in range(_TPE_ATTEMPTS + _RANDOM_ATTEMPTS):
         # A seed for each trial, so that a resumed search does not draw its first points again.
         seed = int(content_key([search.seed, len(trials), attempt])[:8], 16)
         if attempt < _TPE_ATTEMPTS:
-            values = _draw(search, optuna.samplers.TPESampler(seed=seed), trials)
+            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=start_up)
+            values = _draw(search, sampler, trials)
         else:
             values = _draw(search, optuna.samplers.RandomSampler(seed), [])
         if values is not None and values not in tried:
@@ -59,7 +69,7 @@ def propose(search: Search, trials: Sequence[FrozenTrial]) -> dict[str, Any] | N
 def _draw(
     search: Search, sampler: optuna.samplers.BaseSampler, trials: Sequence[FrozenTrial]
 ) -> dict[str, Any] | None:
-    """Asks a copy of the study, so that a point that is refused leaves no trace."""
+    """Draw a point from a copy of the study, so that one that is refused leaves no trace."""
     copy = optuna.create_study(direction="maximize", sampler=sampler)
     copy.add_trials(trials)
     drawn: Mapping[str, Any] = copy.ask(distributions(search)).params
@@ -70,7 +80,7 @@ def _draw(
 
 
 def _rounded(value: Any, span: Range) -> Any:
-    """Three digits are all that a validation score can tell apart, and they read well."""
+    """Round to three digits, which are all that a validation score can tell apart."""
     short = float(f"{value:.3g}") if isinstance(value, float) and not span.choices else value
     return short if span.holds(short) else value
 

@@ -1,19 +1,24 @@
 """The trials of several searches, handed out in turns."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
 from study.search.journal import Journal
+from study.search.proposals import may_propose
 from study.search.search import Search, trials_left
-from trainables.evaluation import selection_score
-from trainables.worker.job import Failure, Job
+from trainables.data import SelectionData
+from trainables.metrics import selection_score
+from trainables.worker.failure import Failure
+from trainables.worker.job import Job, Progress
 
 
 class SearchQueue:
+    """Gives each search its turn, until each has `budget` trials."""
+
     title = "trials"
 
     def __init__(
@@ -23,52 +28,104 @@ class SearchQueue:
         results: Path,
         on_change: Callable[[Path], None],
     ) -> None:
-        self._budget, self._results, self._on_change = budget, results, on_change
-        journals = [Journal(search, results) for search in searches]
-        self._turns = deque(self._jobs(journal) for journal in journals)
-        self._running: dict[Job, tuple[Journal, int]] = {}
+        self._turns = deque(_Trials(search, budget, results, on_change) for search in searches)
+        self._owners: dict[Job, _Trials] = {}
         self.total = sum(trials_left(search.summary(results), budget) for search in searches)
-        self.data: Mapping[str, Any] = {each.data.fingerprint: each.data for each in searches}
-
-    def _jobs(self, journal: Journal) -> Iterator[Job]:
-        """Trials that an earlier command left unfinished, then new ones."""
-        for trial in journal.trials[: self._budget]:
-            if trial.state == TrialState.RUNNING:
-                yield self._job(journal, trial)
-        while len(journal.trials) < self._budget and (new := journal.ask()):
-            yield self._job(journal, new)
-
-    def _job(self, journal: Journal, trial: FrozenTrial) -> Job:
-        search = journal.search
-        title = "{dataset} {label} split {split_seed}".format_map(search.display)
-        selection = search.selection(trial.user_attrs["values"])
-        job = Job(selection, self._results, f"{title} trial {trial.number}")
-        self._running[job] = journal, trial.number
-        return job
 
     def take(self) -> Job | None:
-        while self._turns:
-            jobs = self._turns.popleft()
-            if job := next(jobs, None):
-                self._turns.append(jobs)
+        for _ in range(len(self._turns)):
+            trials = self._turns[0]
+            self._turns.rotate(-1)
+            if job := trials.take():
+                self._owners[job] = trials
                 return job
         return None
 
-    def should_stop(self, job: Job, report: Mapping[str, Any]) -> bool:
-        journal, number = self._running[job]
-        return journal.prune(number, report["scores"])
+    def load_data(self, job: Job) -> SelectionData:
+        return self._owners[job].journal.search.data
+
+    def record(self, job: Job, progress: Progress) -> None:
+        trials = self._owners[job]
+        trials.journal.prune(trials.running[job], progress.scores)
+
+    def should_stop(self, job: Job) -> bool:
+        trials = self._owners[job]
+        return trials.journal.trials[trials.running[job]].state == TrialState.PRUNED
 
     def finish(self, job: Job, failure: Failure | None) -> str:
-        journal, number = self._running.pop(job)
-        if failure and failure.passing:
-            return "left for the next run"
-        if failure:
-            journal.fail(number, failure.message)
+        return self._owners.pop(job).finish(job, failure)
+
+
+class _Trials:
+    """One search's trials in this command: those that an earlier one left, and then new ones."""
+
+    def __init__(
+        self, search: Search, budget: int, results: Path, on_change: Callable[[Path], None]
+    ) -> None:
+        self.journal = Journal(search, results)
+        self.running: dict[Job, int] = {}
+        self._search, self._budget = search, budget
+        self._results, self._on_change = results, on_change
+        trials = self.journal.trials[:budget]
+        self._left = deque(trial for trial in trials if trial.state == TrialState.RUNNING)
+        self._has_none_now = False
+
+    def take(self) -> Job | None:
+        if self._has_none_now:  # Tune asks many times a second
+            return None
+        trial = self._left.popleft() if self._left else self._ask()
+        if trial is None:
+            self._has_none_now = True
+            return None
+        search = self._search
+        title = "{dataset} {label} split {split_seed}".format_map(search.display)
+        selection = search.selection(trial.user_attrs["values"])
+        needs = selection.method.needs(search.data.train)
+        job = Job(selection, self._results, f"{title} trial {trial.number}", needs)
+        self.running[job] = trial.number
+        return job
+
+    def finish(self, job: Job, failure: Failure | None) -> str:
+        number, self._has_none_now = self.running.pop(job), False
+        if failure and failure.transient:
+            self.journal.postpone(number, failure.message)
+        elif failure:
+            self.journal.fail(number, failure.message)
         elif job.folder.finished:
-            result = job.folder.result()  # a model that takes no steps has no history
-            epochs = result["history"] or [result]
-            journal.complete(number, [selection_score(epoch["metrics"]) for epoch in epochs])
-        job.folder.checkpoint.unlink(missing_ok=True)
-        self._on_change(journal.search.summary_file(self._results))
-        trial = journal.trials[number]
+            self.journal.complete(number, *_curve_and_score(job))
+        trial = self.journal.trials[number]
+        if trial.state != TrialState.RUNNING:
+            job.folder.checkpoint.unlink(missing_ok=True)
+            self._delete_losers_weights(since=number)
+        self._on_change(self._search.summary_file(self._results))
+        if trial.state == TrialState.RUNNING:
+            return "left for the next run"
         return f"{trial.state.name.lower()} at {trial.value or 0:.4f}"
+
+    def _ask(self) -> FrozenTrial | None:
+        journal = self.journal
+        is_time = may_propose(journal.trials, len(self.running), self._budget)
+        trial = journal.ask() if is_time and not journal.exhausted else None
+        is_over = trial is None and not self.running
+        if is_over and journal.give_up_hopeless(self._budget):
+            self._on_change(self._search.summary_file(self._results))
+        return trial
+
+    def _delete_losers_weights(self, since: int) -> None:
+        """Keep weights only for the trials that would win under some budget."""
+        best = -math.inf
+        for trial in self.journal.trials:
+            is_complete = trial.state == TrialState.COMPLETE
+            if is_complete and trial.value is not None and trial.value > best:
+                best = trial.value
+            elif trial.number >= since and trial.state != TrialState.RUNNING:
+                selection = self._search.selection(trial.user_attrs["values"])
+                selection.folder(self._results).weights.unlink(missing_ok=True)
+
+
+def _curve_and_score(job: Job) -> tuple[list[float], float]:
+    """Return a finished trial's scores by epoch, which may be of a sample, and its whole score."""
+    result, task = job.folder.selection_result(), job.work.task
+    score = selection_score(result.metrics, task)
+    curve = [selection_score(epoch.metrics, task) for epoch in result.history if epoch.metrics]
+    return curve or [score], score

@@ -1,27 +1,22 @@
-"""One real cluster for the whole file. The last test kills one of its nodes."""
+"""One real cluster for the whole file. Each test leaves it as it found it."""
 
 import shutil
 import subprocess
 
 import pytest
 
-from tests.servers import Cluster, kill_tree
-from tests.support import PARTS, mlflow_runs, snapshot, start, wait_until
-from trainables.host.runtime import git_commit
+from tests.servers import Cluster
+from tests.support import PARTS, ROOT, mlflow_runs, snapshot, start, wait_until
+from trainables.host.provenance import git_commit
+
+pytestmark = pytest.mark.slow
 
 CAN_MOUNT = bool(shutil.which("unshare")) and not subprocess.call(["unshare", "-m", "true"])
 
 
 @pytest.fixture(scope="module")
-def unshared(tmp_path_factory):
-    """A folder that the second worker sees as an empty disk of its own."""
-    return tmp_path_factory.mktemp("unshared")
-
-
-@pytest.fixture(scope="module")
-def cluster(unshared):
-    hide = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', unshared]
-    with Cluster(hide if CAN_MOUNT else ()) as running:
+def cluster():
+    with Cluster() as running:
         yield running
 
 
@@ -31,12 +26,31 @@ def finish(process):
 
 
 @pytest.mark.skipif(not CAN_MOUNT, reason="needs a mount namespace")
-def test_a_folder_that_one_node_cannot_see_is_refused(cluster, unshared, empty_store):
-    shutil.copy(empty_store, unshared)
-    words = ["ablation", "--address", cluster.address, "--results", unshared]
-    status, log = finish(start(*words, env=cluster.env))
+def test_a_node_that_cannot_see_the_folder_is_refused_or_if_it_joins_late_gets_no_work(
+    cluster, results, tiny, signals, tmp_path
+):
+    clone = tmp_path / "clone"
+    for package in ("study", "search_spaces", "trainables"):
+        shutil.copytree(ROOT / package, clone / package)
+    words = ["grid", "--encoders", "MF", "--losses", f"{PARTS}:Held", "--datasets", tiny]
+    words += ["--set", "train.epochs=4", "--set", f"loss.signals={signals}", "--seeds", 2]
+    words += ["--address", cluster.address, "--results", results]
+    early = start(*words, env=cluster.env | {"PYTHONPATH": str(clone)}, cwd=clone)
+    wait_until(lambda: list(signals.glob("one.*")), early)
+    # A worker that imported the driver's files as they are now would not even start.
+    for file in ("trainables/tune.py", "study/execution/capacity.py"):
+        (clone / file).write_text("raise SystemError")
+
+    hide = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', results]
+    with cluster.extra_node("blind", hide):
+        assert any(f"cannot write to {results}; it gets no work" in line for line in early.stderr)
+        (signals / "hold").unlink()
+        status, log = finish(early)
+        assert status == 0 and len(list(results.glob("cells/*/result.json"))) == 2, log
+
+        status, log = finish(start(*words, "--seeds", 3, env=cluster.env))
     assert status == 2 and "must be a shared mount" in log, log
-    assert not (unshared / "cells").exists() and not (unshared / "ablation").exists()
+    assert len(list(results.glob("cells/*/"))) == 2
 
 
 def test_a_request_that_no_node_can_meet_ends_a_job_with_status_2(
@@ -73,10 +87,12 @@ def test_a_job_that_could_not_work_is_not_submitted(cli, words, cause):
     assert done.status == 2 and cause in done.err and "secret" not in done.err
 
 
-def test_a_job_with_a_plugin_survives_a_dead_node(
+def test_a_job_with_a_plugin_uses_a_node_that_joins_late_and_survives_its_death(
     cluster, mlflow_server, tiny, tmp_path, signals, quick, results, monkeypatch
 ):
-    monkeypatch.chdir(tmp_path)
+    here = tmp_path / "venv"  # a name that Ray leaves out of an upload by default
+    here.mkdir()
+    monkeypatch.chdir(here)
     shutil.copy(PARTS, "mine.py")
     words = ["grid", "--encoders", "pLightGCN", "--losses", "mine.py:Held", "--datasets", tiny]
     words += ["--seeds", 4, "--set", "train.epochs=6", "--set", f"loss.signals={signals}"]
@@ -85,14 +101,15 @@ def test_a_job_with_a_plugin_survives_a_dead_node(
     there = ["--results", shared, "--tracking-uri", mlflow_server.url]
     job = start("submit", "--address", cluster.url, "--", *words, *there, env=cluster.env)
 
-    wait_until(lambda: all(list(signals.glob(f"{node}.*")) for node in ("one", "two")), job)
-    (tmp_path / "mine.py").rename("gone.py")  # the job has its own copy
-    kill_tree(cluster.nodes["two"])
+    wait_until(lambda: list(signals.glob("one.*")), job)
+    (here / "mine.py").rename("gone.py")  # the job has its own copy
+    with cluster.extra_node("two"):
+        wait_until(lambda: list(signals.glob("two.*")), job)
     (signals / "hold").unlink()
     status, log = finish(job)
     assert status == 0 and "going on from its checkpoint" in log and "failed" not in log, log
 
-    (tmp_path / "gone.py").rename("mine.py")
+    (here / "gone.py").rename("mine.py")
     quick(*words)
     for name in ("runs.csv", "table.md"):
         assert (shared / "grid" / name).read_text() == (results / "grid" / name).read_text()

@@ -16,7 +16,10 @@ from tests.chaos import run_with_kills
 from tests.support import PARTS, mlflow_runs, snapshot, start, wait_until
 from trainables.cell import Cell
 from trainables.method import Method
+from trainables.needs import Needs
 from trainables.worker.job import Job
+
+pytestmark = pytest.mark.slow
 
 PAIR = ("grid", "--encoders", "MF", "--losses", "BPR,RCL")
 
@@ -39,7 +42,7 @@ def test_cells_that_run_out_of_memory_leave_gaps_and_the_others_finish(results, 
     out, err = process.communicate()
     assert process.returncode == 1 and "Traceback" not in err, err
     assert re.findall(r"^\[(\d)/3", err, re.MULTILINE) == ["1", "2", "3"]
-    assert "if memory ran out" in out and "allocate" in out
+    assert "SIGKILL" in out and "allocate" in out
     table = pd.read_csv(results / "grid/table.csv").drop_duplicates("method")
     assert table.seeds_failed.tolist() == [1, 1, 0] and table.seeds_done.tolist() == [0, 0, 1]
 
@@ -115,18 +118,18 @@ def test_a_second_driver_on_a_folder_is_refused(quick, results, signals, tiny):
     assert "MF-Held" in first.communicate()[0] and first.returncode == 0
 
 
-def test_a_worker_whose_code_gives_another_key_trains_nothing(split, tmp_path):
-    plugin = shutil.copy(PARTS, tmp_path)
-    job = Job(Cell.of(Method("MF", f"{plugin}:Hinge"), split), tmp_path, "title")
-    (tmp_path / "parts.py").write_text(PARTS.read_text().replace("0.5", "0.25"))
-    failure = job.run(split, torch.device("cpu"), lambda report: None)
+def test_a_worker_whose_code_gives_another_key_trains_nothing(split, tmp_path, monkeypatch):
+    job = Job(Cell.of(Method("MF", "BPR"), split), tmp_path, "title", Needs())
+    monkeypatch.setattr("trainables.losses.bpr.BPR.revision", 99)
+    failure = job.run(split, torch.device("cpu"), lambda progress: None)
     assert "another key" in failure.message and not list(tmp_path.rglob("result.json"))
-    assert job.folder.progress()["label"] == "MF-Hinge"  # so that the table can say why
+    assert job.folder.cell_progress().label == "MF-BPR"  # so that the table can say why
 
 
 def test_long_cells_go_first(split, tmp_path):
     methods = [Method("Popularity"), Method("MF", "BPR"), Method("LightGCN", "BPR")]
-    queue = CellQueue([(Cell.of(method, split), split) for method in methods], tmp_path, print)
+    cells = [(Cell.of(method, split), lambda: split) for method in methods]
+    queue = CellQueue(cells, tmp_path, print)
     assert [job.work.method for job in iter(queue.take, None)] == methods[::-1]
 
 

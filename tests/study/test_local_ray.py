@@ -10,9 +10,12 @@ from contextlib import suppress
 
 import pandas as pd
 import psutil
+import pytest
 
 from tests.servers import kill_tree
 from tests.support import PARTS, mlflow_runs, start, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def addresses(process):

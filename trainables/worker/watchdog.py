@@ -1,0 +1,82 @@
+"""Ends a job at its time limit, and finds out why a worker process died.
+
+Ray does not say which signal killed a worker. So Python's fault handler writes the signal and the
+stack into the job's folder, and the driver reads them there.
+"""
+
+import faulthandler
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trainables.worker.failure import Failure
+from trainables.worker.job import Job
+
+_SIGNALS = {
+    "Aborted": "SIGABRT",
+    "Segmentation fault": "SIGSEGV",
+    "Bus error": "SIGBUS",
+    "Illegal instruction": "SIGILL",
+    "Floating": "SIGFPE",
+}
+_OVER_TIME = "it ran for longer than --time-limit"
+
+
+class TimeLimit(Exception):
+    """A job ran for longer than the user allowed."""
+
+
+def crash_log(job: Job) -> Path:
+    """Return the file that holds the stack of a worker that died in this job."""
+    return job.folder.path / "crash.log"
+
+
+@contextmanager
+def watching_worker(job: Job, seconds: float | None) -> Iterator[None]:
+    """Log a fatal signal, and end the whole process after `seconds`, even within compiled code."""
+    with crash_log(job).open("w") as log:
+        faulthandler.enable(log, all_threads=False)
+        if seconds:
+            faulthandler.dump_traceback_later(seconds, exit=True, file=log)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            faulthandler.disable()
+
+
+def cause_of_death(job: Job) -> Failure | None:
+    """Read the job's crash log. None if it is empty, as after SIGKILL or the loss of a node."""
+    log = ""
+    with suppress(OSError):
+        log = crash_log(job).read_text(errors="replace")
+    frames = [(Path(file), line) for file, line in re.findall(r'File "(.*)", line (\d+)', log)]
+    own = [(file, line) for file, line in frames if file in job.work.method.plugin_files]
+    where = f"{own[0][0].name}, line {own[0][1]}: " if own else ""
+    if log.startswith("Timeout"):
+        return Failure(f"{where}{TimeLimit.__name__}: {_OVER_TIME}")
+    for words, name in _SIGNALS.items():
+        if log.startswith(f"Fatal Python error: {words}"):
+            return Failure(f"{where}{name}, which ended its worker", transient=True)
+    return None
+
+
+@contextmanager
+def interrupting_after(seconds: float | None) -> Iterator[None]:
+    """Raise `TimeLimit` in this thread after `seconds`, for a process that has to live on."""
+    if not seconds:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise TimeLimit(_OVER_TIME)
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
