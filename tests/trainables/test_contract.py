@@ -16,6 +16,7 @@ ENCODER = START + "class Mine(Encoder):\n    def embed(self, users, items):\n   
 FITTED = START + "class Mine(FittedModel):\n    scorer = None\n    def fit(self, data, device): {}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ENCODERS, *LOSSES])
 def test_every_built_in_part_keeps_the_contract(name):
     check(name)

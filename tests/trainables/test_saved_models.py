@@ -60,12 +60,31 @@ def test_a_kept_checkpoint_is_not_fitted_again(name, tmp_path, monkeypatch):
     assert torch.equal(scores(built(name, weights=tmp_path / "weights.pt")), scores(first))
 
 
-def test_a_labelled_cell_fits_ease_once(tmp_path, monkeypatch):
+@pytest.fixture
+def fits(monkeypatch):
+    """One entry each time that EASE is fitted."""
     ease, fits = ENCODERS["EASE"].cls, []
     fit = ease.fit
     monkeypatch.setattr(ease, "fit", lambda *arguments: fits.append(fit(*arguments)))
+    return fits
+
+
+@pytest.mark.slow
+def test_a_labelled_cell_fits_ease_once(fits, tmp_path):
     run_cell(Cell.of(Method("EASE"), SPLIT), SPLIT, tmp_path)
     assert len(fits) == 1
+
+
+@pytest.mark.slow
+def test_a_second_recommend_fits_nothing(fits, quick, cli, tiny, results):
+    quick("grid", "--encoders", "EASE,MF", "--losses", "BPR", "--seeds", 1)
+    lists = []
+    for expected in (1, 0):
+        fits.clear()
+        done = cli("recommend", "--datasets", tiny, "--results", results, "--method", "EASE")
+        assert (done.status, len(fits)) == (0, expected), done.err
+        lists.append((results / "recommendations/tiny.csv").read_text())
+    assert lists[0] == lists[1]
 
 
 def as_released(state):

@@ -1,5 +1,6 @@
 """The loop: models with epochs and no loss, when it saves, and what an epoch's time counts."""
 
+import json
 import time
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from trainables.training import checkpoint, timing
 ALS = f"{PARTS}:ALS"
 
 
+@pytest.mark.slow
 def test_a_model_with_its_own_epochs_stops_at_its_best_and_resumes(split, tmp_path):
     data, file = split.selection, tmp_path / "checkpoint.pt"
 
@@ -41,6 +43,17 @@ def test_a_model_with_its_own_epochs_stops_at_its_best_and_resumes(split, tmp_pa
     again = resumed.train_until_best(data.validation, ignore)
     assert [epoch.loss for epoch in again.history] == losses and again.metrics == best.metrics
     check(ALS)
+
+
+@pytest.mark.slow
+def test_a_model_with_its_own_epochs_is_searched_pruned_and_tested(quick, results):
+    quick("search", "--encoders", ALS, "--trials", 5, "--seeds", 1, "--set", "train.epochs=40")
+    (summary,) = results.glob("searches/*/search.json")
+    trials = json.loads(summary.read_text())["trials"]
+    assert {key for trial in trials for key in trial["values"]} == {"encoder.ridge"}
+    assert {trial["state"] for trial in trials} == {"complete", "pruned"}
+    (cell,) = (json.loads(file.read_text()) for file in results.glob("cells/*/result.json"))
+    assert len(cell["final_history"]) == cell["best_epoch"] and "trainer" in cell["code"]
 
 
 def test_a_model_that_has_no_use_for_a_gpu_stays_on_the_cpu(split):

@@ -10,7 +10,7 @@ import torch
 from study.datasets import demo
 from study.datasets.dataset import Dataset
 from study.datasets.splits import split_labelled
-from tests import graph_equations
+from tests import knowledge_equations
 from tests.equations import relative_error
 from tests.support import as_set, pairs_of
 from tests.trainers import first_batch, trainer_of
@@ -85,7 +85,7 @@ def check_gradients(model, weights):
 @pytest.mark.parametrize(("name", "equations", "settings"), CASES)
 def test_value_and_gradient_match_the_equations(name, equations, settings, loss, device):
     trainer = small_trainer(name, loss, settings, device=device)
-    model, transcription = trainer.model, getattr(graph_equations, equations)
+    model, transcription = trainer.model, getattr(knowledge_equations, equations)
     for parameter in model.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
     if loss == "CE":  # after two, KGAT has trained TransR and refreshed its attention
@@ -142,7 +142,7 @@ def test_kgats_transr_phase_matches_its_equations_and_moves_the_weights():
     model = small_trainer("KGAT", "BPR", {"triple_l2": 0.1}).model
     triples = model.edges.with_false_tails(np.arange(len(model.edges)), np.random.default_rng(0))
     weights = float64_weights(model)
-    ranking, norms = graph_equations.transr(weights, weights["table"], triples)
+    ranking, norms = knowledge_equations.transr(weights, weights["table"], triples)
     ours, exact = model.triple_loss(triples), ranking + 0.1 / 2 * norms
     ours.backward(), exact.backward()
     assert relative_error(ours, exact) < 1e-5
