@@ -168,6 +168,7 @@ def test_ease_matches_the_dense_formula(dense, monkeypatch):
     assert scores_of("EASE", {"encoder.ridge": 5}, pairs) == pytest.approx(exact, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoder", "matrices"), [("ItemKNN", 0.2), ("EASE", 1.5)])
 def test_no_more_item_matrices_are_held_than_the_model_needs(encoder, matrices):
     rng = np.random.default_rng(0)
@@ -184,6 +185,7 @@ def test_ease_refuses_a_catalogue_that_cannot_fit_and_says_what_it_needs():
         trainer_of("EASE", None, {}, PAIRS.resized(6, 3_200_000))
 
 
+@pytest.mark.slow
 def test_peak_memory_is_counted_anew_for_each_cell():
     np.ones(300 << 17).sum()
     before = peak_memory_mb()

@@ -25,6 +25,8 @@ from trainables.encoders.knowledge.common.triples import KnowledgeConfig, Triple
 from trainables.host.device import CPU
 from trainables.method import Method
 
+pytestmark = pytest.mark.slow
+
 # Item 5 has no triple, entity 10 is isolated, user 4 has no positive and item 4 no user.
 TRIPLES = [[0, 0, 6], [1, 0, 6], [2, 0, 7], [3, 0, 7], [0, 1, 8], [0, 1, 9], [3, 1, 8], [4, 1, 8]]
 TRIPLES += [[6, 2, 9], [1, 2, 2], [3, 2, 3]]
@@ -266,7 +268,6 @@ def test_kgic_trains_with_every_loss(loss):
     assert trainer.history[-1].loss < trainer.history[0].loss
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["KGIC", "KGAT", "KGIN", "CG-KGR", "CKE"])
 def test_a_resumed_cell_gives_the_same_numbers_and_tests_its_best_epoch(name, tmp_path):
     split = labelled_split()
@@ -306,7 +307,6 @@ def signal_in_the_graph():
     return split_labelled(Dataset("genres", rows(0), [], [], None, negatives, graph), 0).selection
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_each_model_beats_itself_with_a_shuffled_graph(name):
     data = signal_in_the_graph()
