@@ -212,7 +212,7 @@ class Trainer:
         self._is_saved = False
         if self.checkpoint and self.checkpoint.is_due:
             self._save(self.checkpoint)
-        on_epoch([epoch.as_json() for epoch in self.history])  # type: ignore[misc]
+        on_epoch(self.history)
 
     def _keep_best(self) -> None:
         self.best_state = {}  # let the old copy go before the new one is made
