@@ -92,12 +92,12 @@ def _figures_of_another_study(store: Store, record: StudyRecord, version: str) -
         store.results.root / record.name,
         outputs.published_files(store, record.name),
     )
-    if not published or outputs.published_version(store, record.name) != version:
-        return _draw(store, record, version, write=folder.is_dir())
     files = [folder / name for name in _pictures(published)]
-    if not all(file.is_file() for file in files):
-        return _draw(store, record, version, write=folder.is_dir())
-    return {file.name: file.read_bytes() for file in files}
+    is_current = published and outputs.published_version(store, record.name) == version
+    if is_current and all(file.is_file() for file in files):
+        return {file.name: file.read_bytes() for file in files}
+    messages.print(f"Redrawing {record.name} for the page")
+    return _draw(store, record, version, write=folder.is_dir())
 
 
 def _pictures(names: Iterable[str]) -> list[str]:

@@ -4,8 +4,8 @@ import math
 import shutil
 from dataclasses import replace
 from itertools import pairwise
-from types import SimpleNamespace
 from typing import get_args
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def no_pictures(monkeypatch):
 
     def blank(chart, frame):
         charts.append(chart)
-        return SimpleNamespace(savefig=lambda *arguments, **options: None)
+        return Mock()
 
     monkeypatch.setattr("study.report.figures.chart._figure", blank)
     return charts

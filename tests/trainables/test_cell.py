@@ -105,6 +105,7 @@ def test_epochs_are_compared_on_the_watched_users_and_the_best_is_scored_on_all(
     trial = selection.run(split.selection, tmp_path)
     on_all = selection.best_model(split.selection, tmp_path, CPU).score(split.selection.validation)
     assert trial.metrics == on_all != trial.history[trial.best_epoch - 1].metrics
+    assert selection.run(split.selection, tmp_path / "cell", inspect=True).metrics == on_all
 
 
 def test_a_cell_reuses_a_finished_select_stage(split, tmp_path):

@@ -13,8 +13,9 @@ from trainables.cell.key import cell_identity
 from trainables.cell.select import OnStageEpoch, Selection, ignore_epoch
 from trainables.data import Split, Task
 from trainables.host.device import CPU
-from trainables.host.memory import forget_peak_memory, peak_memory_mb
-from trainables.host.runtime import provenance, tuned_for_training
+from trainables.host.memory import forget_peak_memory, peak_device_memory_mb, peak_memory_mb
+from trainables.host.provenance import provenance
+from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
 from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
@@ -173,13 +174,12 @@ class _Run:
         """Save the ranks and the weights, and return the result. The ending has the last word."""
         fields: dict[str, Any] = dict(self.progress)
         fields |= {"validation": {}, "test": {}, "learned": {}, "timings": {}}
-        ranks, peak = {}, peak_memory_mb()
+        ranks = {}
         if selected:
             fields |= selected.model_dump(include={"best_epoch", "capped", "learned", "reach"})
             fields["validation"] = selected.metrics
             fields["timings"]["select_seconds"] = selected.wall_seconds
             ranks = self.cell.selection.folder(self.results).ranks()
-            peak = max(peak, selected.peak_memory_mb)
         if ending:
             trainer, part = ending.trainer, self.cell.protocol.scored_part
             fields |= {"best_epoch": ending.best_epoch, "capped": ending.capped}
@@ -191,5 +191,16 @@ class _Run:
             trainer.save_weights(self.folder.weights)
             fields["timings"]["final_seconds"] = trainer.seconds()
         self.folder.record_ranks(ranks)
-        fields |= {"peak_memory_mb": peak, "finished": round(time.time(), 3)}
-        return CellResult(**fields, **provenance(self.device))
+        device = self.device if self.cell.method.parts["encoder"].cls.uses_gpu else CPU
+        fields |= _peaks(selected, device) | provenance(device)
+        return CellResult(**fields, finished=round(time.time(), 3))
+
+
+def _peaks(selected: SelectionResult | None, device: torch.device) -> dict[str, int | None]:
+    """Return the cell's peaks of memory, counting a select stage that another process ran."""
+    host, card = peak_memory_mb(), peak_device_memory_mb(device)
+    if selected:
+        host = max(host, selected.peak_memory_mb)
+        if card is not None:
+            card = max(card, selected.peak_device_memory_mb or 0)
+    return {"peak_memory_mb": host, "peak_device_memory_mb": card}

@@ -12,9 +12,9 @@ import torch
 from trainables.cell.key import selection_key
 from trainables.data import HeldOut, LabelledRows, SelectionData, Task
 from trainables.diagnostics import measure_for_figures
-from trainables.evaluation import Evaluation, evaluate_fully
+from trainables.evaluation import evaluate_fully
 from trainables.host.device import CPU
-from trainables.host.memory import forget_peak_memory, peak_memory_mb
+from trainables.host.memory import forget_peak_memory, peak_device_memory_mb, peak_memory_mb
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
 from trainables.storage.folder import Folder
@@ -95,6 +95,7 @@ class Selection:
             self.method, data.train, self.seed, Stage.SELECT, device, folder.checkpoint
         )
         watched = _watched(data.validation, self.method.settings().get("train.watched_users", 0))
+        is_sample = watched is not data.validation
         best = trainer.train_until_best(watched, partial(on_epoch, Stage.SELECT))
         result = SelectionResult(
             history=best.history,
@@ -106,15 +107,18 @@ class Selection:
             wall_seconds=0,
             peak_memory_mb=0,
         )
-        if watched is not data.validation:
-            validation = _rank_validation(trainer, data, folder)
-            result = result.replace(metrics=validation.metrics, reach=validation.reach)
         # A model without epochs may be far too large to keep for each trial, as EASE is.
         if inspect or not best.history:
-            result = _inspected(result, trainer, data, folder)
+            result = _inspected(result, trainer, data, folder, rescore=is_sample)
+        elif is_sample:
+            result = result.replace(metrics=trainer.score(data.validation))
         if self.task == "labelled" or not result.inspected:  # labelled data tests this model
             trainer.save_weights(folder.weights)
-        return result.replace(wall_seconds=trainer.seconds(), peak_memory_mb=peak_memory_mb())
+        return result.replace(
+            wall_seconds=trainer.seconds(),
+            peak_memory_mb=peak_memory_mb(),
+            peak_device_memory_mb=peak_device_memory_mb(trainer.device),
+        )
 
 
 def _watched(validation: HeldOut, n_users: int) -> HeldOut:
@@ -131,24 +135,26 @@ def _watched(validation: HeldOut, n_users: int) -> HeldOut:
     return validation.where(np.isin(validation.users, sample))
 
 
-def _rank_validation(trainer: Trainer, data: SelectionData, folder: Folder) -> Evaluation:
-    """Score the model on all the validation pairs, and store their ranks."""
-    seen = data.train.interactions
-    validation = evaluate_fully(trainer.model, seen, data.validation, trainer.device)
-    folder.record_ranks({"validation": validation.ranks})
-    return validation
-
-
 def _inspected(
-    result: SelectionResult, trainer: Trainer, data: SelectionData, folder: Folder
+    result: SelectionResult,
+    trainer: Trainer,
+    data: SelectionData,
+    folder: Folder,
+    *,
+    rescore: bool = False,
 ) -> SelectionResult:
     """Store the validation ranks, and return `result` with the measurements for figures.
 
-    Labelled data gets no ranks here: some of its models take minutes to rank a catalogue.
+    With `rescore`, its scores come from those ranks. Labelled data gets no ranks here, since some
+    of its models take minutes to rank a catalogue.
     """
     learned = result.learned | measure_for_figures(trainer, data.validation)
-    if data.task == "ranking" and not (result.reach and folder.ranks_file.exists()):
-        result = result.replace(reach=_rank_validation(trainer, data, folder).reach)
+    if data.task == "ranking":
+        seen = data.train.interactions
+        validation = evaluate_fully(trainer.model, seen, data.validation, trainer.device)
+        folder.record_ranks({"validation": validation.ranks})
+        metrics = validation.metrics if rescore else result.metrics
+        result = result.replace(metrics=metrics, reach=validation.reach)
     return result.replace(learned=learned, inspected=True)
 
 

@@ -1,6 +1,5 @@
 """Scores a trained model against held-out data, in the way that the data's task calls for."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +7,7 @@ import torch
 from trainables.data import HeldOut, Interactions, LabelledRows, Task
 from trainables.encoders.base import Model
 from trainables.evaluation import labelled, ranking
-from trainables.metrics import SELECTION_METRICS, STORED, Ranks
+from trainables.metrics import STORED, Ranks
 
 REVISIONS: dict[Task, int] = {"ranking": ranking.REVISION, "labelled": labelled.REVISION}
 
@@ -57,7 +56,3 @@ def evaluate_fully(
     lists = ranking.Lists.of(model, seen, relevant, device)
     ranks = lists.ranks()
     return Evaluation(metrics | ranks.scores(STORED[task_of(held_out)]), ranks, lists.reach())
-
-
-def selection_score(metrics: Mapping[str, float]) -> float:
-    return metrics[SELECTION_METRICS["labelled" if "auc" in metrics else "ranking"]]

@@ -72,6 +72,10 @@ class Folder:
         return self.path / names.PROGRESS
 
     @property
+    def crash_log(self) -> Path:
+        return self.path / names.CRASH_LOG
+
+    @property
     def finished_files(self) -> list[Path]:
         """What finished work may hold, in the order to copy it: the last marks it as whole."""
         return [self.weights, self.ranks_file, self.result_file]
@@ -101,10 +105,6 @@ class Folder:
     def cell_progress(self) -> CellProgress | None:
         """Return how far an unfinished cell has come, if it has started."""
         return _if_readable(CellProgress, self.progress_file)
-
-    def progress(self) -> dict[str, Any] | None:
-        found = self.cell_progress()
-        return found.as_json() if found else None
 
     def error(self) -> ErrorRecord | None:
         """Return why the work last failed, if it did."""

@@ -26,6 +26,7 @@ WEIGHTS = "weights.pt"
 CHECKPOINT = "checkpoint.pt"
 PROGRESS = "progress.json"
 ERROR = "error.json"
+CRASH_LOG = "crash.log"
 
 # In the folder of a search.
 JOURNAL = "journal.log"
