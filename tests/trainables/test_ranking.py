@@ -102,8 +102,8 @@ def test_block_size_changes_nothing_and_the_graph_is_propagated_once(split, monk
     data = split.all_training
     model = LightGCN(LightGCN.Config(), data)
     whole = evaluate(model, data.interactions, split.test, CPU)
-    calls, propagate = [], model.graph.propagate
-    model.graph.propagate = lambda *arguments: calls.append(1) or propagate(*arguments)
+    calls, embed = [], model.embed
+    model.embed = lambda *arguments: calls.append(1) or embed(*arguments)
     monkeypatch.setattr(top_lists, "_SCORES_AT_ONCE", 7 * data.n_items)
     assert evaluate(model, data.interactions, split.test, CPU) == whole
     assert len(calls) == 1
