@@ -15,7 +15,7 @@ from trainables.errors import InputError, NewerFormat
 from trainables.storage import names
 from trainables.storage.files import replacing
 from trainables.storage.folder import Folder
-from trainables.training.trainer import is_whole
+from trainables.training.checkpoint import is_whole
 
 
 def import_folder(source: Results, target: Results, tracking_uri: str | None = None) -> int:

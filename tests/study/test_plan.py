@@ -64,7 +64,7 @@ def test_later_sources_win_and_swept_keys_stay(tmp_path):
         "Cold (gamma=1)",
     ]
     keys = ["encoder.dim", "train.batch_size", "train.lr", "train.l2", "loss.gamma", "loss.tau"]
-    assert [settings["MF-RCL (gamma=2)"][key] for key in keys] == [64, 256, 0.5, 0.125, 2, 0.7]
+    assert [settings["MF-RCL (gamma=2)"][key] for key in keys] == [64, 1024, 0.5, 0.125, 2, 0.7]
     assert settings["Cold (gamma=1)"]["loss.tau"] == 0.05
 
 
