@@ -7,65 +7,33 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from pydantic import ValidationError
 
-from study.commands import study as runner
 from study.commands.recommend import Wish, recommendations
-from study.datasets import load_dataset, name_of, own_name
+from study.commands.study import check_memory, plan_all, run_plans
+from study.datasets import load_dataset, load_frame, own_name
 from study.datasets.dataset import Dataset
-from study.datasets.logs.build import read_log
-from study.datasets.logs.description import Description, describe
-from study.datasets.tables.read import read_users
-from study.execution.inline import inline_device
-from study.planning.options import Options, Resources, parse_protocol, parse_recipe
+from study.execution.inline import training_device
+from study.execution.resources import Resources
+from study.planning.options import Options, parse_protocol, parse_recipe
 from study.planning.requests import requests_for, requests_for_methods
 from study.results.folder import Results
 from trainables.cell import run_cell
-from trainables.errors import InputError, first_fault, match_name
+from trainables.errors import InputError, match_name
 
 __all__ = ["InputError", "embeddings", "load", "recommend", "run", "scores", "train"]
 
 Data = Dataset | str | Path
 
 
-def load(source: pd.DataFrame | str | Path, name: str | None = None, **description: Any) -> Dataset:
-    """A DataFrame or a log's path, with any keys of a dataset TOML; or a dataset's name."""
+def load(source: pd.DataFrame | str | Path, name: str | None = None, **keys: Any) -> Dataset:
+    """Load a DataFrame or a log's path, with any keys of a dataset TOML, or a dataset by name."""
     if name is not None and (not name or Path(name).name != name):
         raise InputError(f"the name {name!r} cannot name a file")
     if isinstance(source, pd.DataFrame):
-        dataset = read_log(source, _description(description), "data")
-        return replace(dataset, name=own_name(name or f"data-{dataset.key[:6]}"))
-    if not description:
-        dataset = load_dataset(str(source))
-        return replace(dataset, name=own_name(name)) if name else dataset
-    given = _description(describe(Path(source)).model_dump(exclude_defaults=True) | description)
-    assert given.log
-    return read_log(given.log, given, own_name(name or name_of(Path(source))))
-
-
-def _description(keys: Mapping[str, Any]) -> Description:
-    try:
-        return Description.model_validate(keys)
-    except ValidationError as error:
-        raise InputError(first_fault(error)) from error
-
-
-def _loaded(data: Data) -> Dataset:
-    return data if isinstance(data, Dataset) else load(data)
-
-
-def _options(
-    dataset: Dataset,
-    settings: Mapping[str, Any] | None,
-    validation_only: bool,
-    recipe: str | None,
-    **more: Any,
-) -> Options:
-    values = {key.lower(): value for key, value in (settings or {}).items()}
-    protocol = parse_protocol("validation", validation_only)
-    return Options(
-        [dataset.name], settings=values, protocol=protocol, recipe=parse_recipe(recipe), **more
-    )
+        dataset = load_frame(source, **keys)
+    else:
+        dataset = load_dataset(str(source), **keys)
+    return replace(dataset, name=own_name(name)) if name else dataset
 
 
 def train(
@@ -75,16 +43,20 @@ def train(
     *,
     validation_only: bool = False,
     recipe: str | None = None,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
     results: str | Path = "results",
 ) -> dict[str, Any]:
-    """A study's first cell of one method, in this process. Returns its `result.json`."""
+    """Train a study's first cell of one method in this process, and return its `result.json`."""
     dataset, folder = _loaded(data), Results.at(results)
-    options = _options(dataset, settings, validation_only, recipe, seeds=1)
-    requests = requests_for_methods([method], options)
-    (plan,) = runner.plan_all(requests, folder, [dataset])
+    options = replace(_options(dataset, settings, validation_only, recipe), seeds=1)
+    resources = Resources(cpus_per_trial=cpus_per_trial, gpus_per_trial=gpus_per_trial)
+    (plan,) = plan_all(requests_for_methods([method], options), folder, [dataset])
+    check_memory([plan], folder, resources)
     (repeat,) = plan.wanted()
     assert repeat.cell
-    return run_cell(repeat.cell, repeat.load_split(), folder.root, inline_device(Resources()))
+    with training_device(resources, repeat.cell.method) as device:
+        return run_cell(repeat.cell, repeat.load_split(), folder.root, device)
 
 
 def run(
@@ -98,19 +70,21 @@ def run(
     recipe: str | None = None,
     name: str | None = None,
     inline: bool = False,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
     results: str | Path = "results",
 ) -> pd.DataFrame:
-    """A study's name, its TOML file, or a list of methods. Returns `scores` of what it ran."""
+    """Run a study by its name or its TOML file, or a list of methods, and return its `scores`."""
     dataset, folder = _loaded(data), Results.at(results)
-    options = _options(
-        dataset, settings, validation_only, recipe, seeds=seeds, trials=tune, name=name
-    )
+    options = _options(dataset, settings, validation_only, recipe)
+    options = replace(options, seeds=seeds, trials=tune, name=name)
+    resources = Resources(None, cpus_per_trial, gpus_per_trial, inline=inline)
     if isinstance(study, str | Path):
         requests = requests_for(str(study), [], [], options)
     else:
         requests = requests_for_methods(study, options)
-    plans = runner.plan_all(requests, folder, [dataset])
-    if failed := runner.run(plans, folder, Resources(inline=inline)):
+    plans = plan_all(requests, folder, [dataset])
+    if failed := run_plans(plans, folder, resources):
         raise RuntimeError(
             f"{failed} cells failed, as the table's notes say; `scores` has the others"
         )
@@ -136,31 +110,52 @@ def scores(*studies: str, results: str | Path = "results") -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True).infer_objects()
 
 
-def _frame(table: pa.Table) -> pd.DataFrame:
-    frame = table.to_pandas()
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
-
-
 def recommend(
     data: Data,
     method: str | None = None,
     *,
     users: Iterable[str | int] | None = None,
     top: int = 20,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
     results: str | Path = "results",
 ) -> pd.DataFrame:
     """Return user, rank, item and source, from the best method that a study has finished."""
-    wanted = None
+    listed = None
     if users is not None:
-        listed = [users] if isinstance(users, str) else list(users)
-        wanted = read_users(pd.DataFrame({"user": listed}))
-    wish = Wish(method, wanted, top)
-    return _frame(recommendations(Results.existing(results), _loaded(data), wish, Resources()))
+        listed = pd.DataFrame({"user": [users] if isinstance(users, str) else list(users)})
+    wish, resources = Wish(method, listed, top), Resources(None, cpus_per_trial, gpus_per_trial)
+    return _frame(recommendations(Results.existing(results), _loaded(data), wish, resources))
 
 
 def embeddings(
-    data: Data, method: str | None = None, *, results: str | Path = "results"
+    data: Data,
+    method: str | None = None,
+    *,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
+    results: str | Path = "results",
 ) -> pd.DataFrame:
-    """Return the columns kind, id, v0, v1 and so on."""
-    wish = Wish(method, embeddings=True)
-    return _frame(recommendations(Results.existing(results), _loaded(data), wish, Resources()))
+    """Return the columns kind, id, v0, v1 and so on, from the same model as `recommend`."""
+    wish, resources = Wish(method, embeddings=True), Resources(None, cpus_per_trial, gpus_per_trial)
+    return _frame(recommendations(Results.existing(results), _loaded(data), wish, resources))
+
+
+def _loaded(data: Data) -> Dataset:
+    return data if isinstance(data, Dataset) else load(data)
+
+
+def _options(
+    dataset: Dataset, settings: Mapping[str, Any] | None, validation_only: bool, recipe: str | None
+) -> Options:
+    return Options(
+        [dataset.name],
+        settings={key.lower(): value for key, value in (settings or {}).items()},
+        protocol=parse_protocol("validation", validation_only),
+        recipe=parse_recipe(recipe),
+    )
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas()
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))

@@ -30,6 +30,14 @@ AgainstOption = Annotated[
 TrackingOption = Annotated[
     str | None, Option(metavar="URI", help="An MLflow server.", show_default="DIR/mlflow.db")
 ]
+ColumnsOption = Annotated[
+    str | None,
+    Option(metavar="user,item,...", help="The roles of a file's columns, or ROLE=NAME pairs."),
+]
+CpusOption = Annotated[float, Option(metavar="N", help="Cores, and threads, for each trial.")]
+GpusOption = Annotated[
+    float | None, Option(metavar="N", help="0 to 1.", show_default="what its memory needs")
+]
 
 
 @app.command()
@@ -42,6 +50,7 @@ def run(
     datasets: Annotated[
         Names, Option(metavar="A,B", help="Names, paths or `paper`.", show_default="demo")
     ] = None,
+    columns: ColumnsOption = None,
     only: Annotated[Names, Option(metavar="METHOD,...", help="Train only these rows.")] = None,
     add: Annotated[Names, Option(metavar="ENCODER+LOSS", help="One more row.")] = None,
     seeds: Annotated[int, Option(metavar="N", help="Repeats of each row.")] = 3,
@@ -84,23 +93,24 @@ def run(
     address: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; `auto` finds it.")
     ] = None,
-    cpus_per_trial: Annotated[float, Option(metavar="N", help="Cores for each trial.")] = 1,
-    gpus_per_trial: Annotated[
-        float | None, Option(metavar="N", help="0 to 1.", show_default="1 if there is a GPU")
-    ] = None,
+    cpus_per_trial: CpusOption = 1,
+    gpus_per_trial: GpusOption = None,
     parallel: Annotated[
         int | None, Option(metavar="N", help="Trials at once.", show_default="all that fit")
+    ] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="MINUTES", help="Fail a cell or a trial that runs longer.")
     ] = None,
     inline: Annotated[
         bool, Option("--inline", help="Train in this process, one cell at a time, without Ray.")
     ] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the cells; train nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cells, with their cost.")] = False,
 ) -> None:
     """Run STUDY, my.toml, grid or search, and write its tables and figures."""
     from study.commands import study as runner
+    from study.execution.resources import Resources
     from study.planning.options import (
         Options,
-        Resources,
         parse_protocol,
         parse_recipe,
         parse_settings,
@@ -125,14 +135,15 @@ def run(
         against=against,
         recipe=parse_recipe(recipe),
         name=name,
+        columns=columns,
     )
-    resources = Resources(address, cpus_per_trial, gpus_per_trial, parallel, inline)
+    resources = Resources(address, cpus_per_trial, gpus_per_trial, parallel, inline, time_limit)
     folder = Results.at(results)
     requests = requests_for(study, split_names(encoders), split_names(losses), options)
     plans = runner.plan_all(requests, folder)
     if dry_run:
-        runner.dry_run(plans, folder)
-    elif failed := runner.run(plans, folder, resources, tracking_uri):
+        runner.dry_run(plans, folder, resources)
+    elif failed := runner.run_plans(plans, folder, resources, tracking_uri):
         messages.print(f"{failed} cells failed; run the same command to try them again")
         raise typer.Exit(1)
 
@@ -146,11 +157,13 @@ def list_() -> None:
 
 
 @app.command()
-def data(dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")]) -> None:
+def data(
+    dataset: Annotated[str, Argument(metavar="NAME_OR_PATH")], columns: ColumnsOption = None
+) -> None:
     """Fetch, check and describe a dataset."""
-    from study.commands.listing import describe_dataset
+    from study.commands.data import describe_dataset
 
-    describe_dataset(dataset)
+    describe_dataset(dataset, columns)
 
 
 @app.command()
@@ -198,6 +211,7 @@ def recommend(
     datasets: Annotated[
         str | None, Option(metavar="NAME_OR_PATH", help="The data that the study ran on.")
     ] = None,
+    columns: ColumnsOption = None,
     method: Annotated[
         str | None, Option(metavar="ROW", help="A finished row.", show_default="best on validation")
     ] = None,
@@ -211,18 +225,19 @@ def recommend(
         Option(metavar="FILE", help="CSV or Parquet.", show_default="DIR/recommendations/NAME.csv"),
     ] = None,
     results: ResultsOption = Path("results"),
+    cpus_per_trial: CpusOption = 1,
+    gpus_per_trial: GpusOption = None,
 ) -> None:
     """Refit a finished method on all rows, and write top-k lists or embeddings."""
     from study.commands.recommend import Wish, only_dataset, write_recommendations
     from study.datasets import load_dataset
-    from study.datasets.tables.read import read_users
-    from study.planning.options import Resources
+    from study.execution.resources import Resources
     from study.results.folder import Results
 
     folder = Results.existing(results)
-    dataset = load_dataset(datasets) if datasets else only_dataset(folder)
-    wish = Wish(method, read_users(users) if users else None, top, embeddings)
-    write_recommendations(folder, dataset, wish, Resources(), output, users)
+    dataset = load_dataset(datasets, columns) if datasets else only_dataset(folder)
+    resources = Resources(None, cpus_per_trial, gpus_per_trial)
+    write_recommendations(folder, dataset, Wish(method, users, top, embeddings), resources, output)
 
 
 @app.command()
@@ -267,6 +282,8 @@ def _parameters(words: list[str]) -> dict[str, Any]:
 
 def main(arguments: list[str] | None = None) -> int:
     """Exit status: 0 all cells done, 1 some failed, 2 bad input, 130 interrupted."""
+    if sys.platform == "win32":
+        return _fail("recstudy does not run on Windows itself; install it within WSL", 2)
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if in_job():

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from trainables.errors import InputError, first_fault
 
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -26,10 +28,13 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path, schema: type[S]) -> S:
+    """Read a TOML file, and check it against the schema."""
+    text = read_text(path)
     try:
-        return schema.model_validate(tomllib.loads(read_text(path)))
+        return schema.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from error
+        pasted = "; replace its no-break spaces, which come from pasting, by plain ones"
+        raise InputError(f"{path}: {error}{pasted if _NO_BREAK_SPACE in text else ''}") from error
     except ValidationError as error:
         raise InputError(f"{path}: {first_fault(error)}") from error
 

@@ -1,4 +1,4 @@
-"""What the `list` and `data` commands print."""
+"""The `list` command."""
 
 import inspect
 import typing
@@ -7,14 +7,10 @@ from typing import Any
 
 from search_spaces.schema.space import space_names
 from search_spaces.schema.study import read_study, study_file, study_names
-from study.datasets import dataset_names, demo, load_dataset
+from study.datasets import dataset_names, demo
 from study.datasets.catalogue import CATALOGUE, data_folder
-from study.datasets.dataset import Dataset
-from study.datasets.splits import SPLITTERS, dropped_users
 from study.display.console import output, print_table
-from study.display.names import dataset_title
 from study.planning.settings import DataSettings
-from trainables.data import Split
 from trainables.method.registry import ENCODERS, LOSSES, Part
 from trainables.settings import Settings, TrainSettings
 
@@ -67,43 +63,3 @@ def _print_settings(section: str, config: type[Settings]) -> None:
         rows.append([f"{section}.{field.alias or name}", str(field.default), meaning])
     if rows:
         print_table(["Key", "Default", "Meaning"], rows)
-
-
-_SPLITS = {
-    "user": "at random for each user, shown for split seed 0",
-    "time": "by one global time",
-    "last": "each user's last two items",
-    "given": "given files",
-}
-
-
-def describe_dataset(reference: str) -> None:
-    dataset = load_dataset(reference)
-    counts = dataset.statistics()
-    counts |= {f"dropped: {why}": count for why, count in dataset.dropped.items()}
-    lines = [["files", ", ".join(file.name for file in dataset.files)]] if dataset.files else []
-    lines += [[f"{role} column", name] for role, name in dataset.columns.items()]
-    lines += [[name, f"{count:,}"] for name, count in counts.items()]
-    lines += [["key", dataset.key], ["split", _SPLITS[dataset.split]]]
-    try:
-        for task in ["ranking", *(["labelled"] if dataset.negatives else [])]:
-            parts = _part_sizes(dataset, SPLITTERS[task](dataset, 0))
-            lines += [[f"{task}: {name}", f"{count:,}"] for name, count in parts.items()]
-    finally:  # what was read helps to see why it cannot be split
-        print_table([dataset_title(dataset.tags), ""], lines, numeric=True)
-
-
-def _part_sizes(dataset: Dataset, split: Split) -> dict[str, int]:
-    train, validation = split.selection.train, split.selection.validation
-    sizes = {
-        "training rows": len(train.interactions) + len(train.negatives or ()),
-        "validation rows": len(validation),
-        "test rows": len(split.test),
-        "users with no training positive": dropped_users(dataset, split),
-    }
-    if dataset.validation and dataset.test:
-        sizes["validation rows of new users or items, not scored"] = len(dataset.validation) - len(
-            validation
-        )
-        sizes["test rows of new users or items, not scored"] = len(dataset.test) - len(split.test)
-    return sizes

@@ -1,19 +1,20 @@
 """The `recommend` command. All that can be wrong is found before the refit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from study.datasets import load_dataset
 from study.datasets.dataset import Dataset
+from study.datasets.tables.read import read_users
 from study.display.console import messages
 from study.display.spreadsheet import as_text
-from study.execution.inline import inline_device
-from study.planning.options import Resources
+from study.execution.inline import training_device
+from study.execution.resources import Resources
 from study.recommend import outputs
 from study.recommend.refit import refit
 from study.results.best import choose
@@ -31,7 +32,8 @@ class Wish:
 
     method: str | None = None
     """A row's label. By default the row that is best on validation."""
-    users: Sequence[str] | None = None
+    users: Path | pd.DataFrame | None = None
+    """A table of users. By default all users of the log."""
     top: int = 20
     embeddings: bool = False
 
@@ -42,16 +44,19 @@ def recommendations(
     """Choose a finished row, train it on all of the data, and return its lists or its vectors."""
     if wish.embeddings and wish.users is not None:
         raise InputError("--embeddings writes every user and item, so it takes no --users")
-    outputs.check_size(dataset, wish.users, wish.top)
+    logged = [*dataset.user_ids, *dataset.dropped_user_ids]
+    users = logged if wish.users is None else read_users(wish.users, logged)
+    outputs.check_size(dataset, users, wish.top)
     chosen = choose(results, dataset, wish.method)
-    for line in chosen.account:
+    for line in [*chosen.account, *dataset.notes]:
         messages.print(line)
     if wish.embeddings:
         outputs.check_has_vectors(chosen.method)
-    trainer = refit(chosen, dataset, results.root, inline_device(resources))
-    if wish.embeddings:
-        return outputs.embeddings(trainer.model, dataset)
-    return outputs.lists(trainer.model, trainer.device, dataset, wish.users, wish.top)
+    with training_device(resources, chosen.method) as device:
+        trainer = refit(chosen, dataset, results.root, device)
+        if wish.embeddings:
+            return outputs.embeddings(trainer.model, dataset)
+        return outputs.lists(trainer.model, trainer.device, dataset, users, wish.top)
 
 
 def write_recommendations(
@@ -60,14 +65,14 @@ def write_recommendations(
     wish: Wish,
     resources: Resources,
     output: Path | None,
-    users_file: Path | None,
 ) -> None:
     """Write `recommendations` as CSV or Parquet."""
     if output is None:
         name = name_in_folder(dataset, every_plan(results), {})
         ending = "-embeddings.csv" if wish.embeddings else ".csv"
         output = results.root / names.RECOMMENDATIONS / f"{name}{ending}"
-    _check_output(output, [*dataset.files, *filter(None, [users_file])])
+    users_files = [wish.users] if isinstance(wish.users, Path) else []
+    _check_output(output, [*dataset.files, *users_files])
     table = recommendations(results, dataset, wish, resources)
     with replacing(output) as file:
         if output.suffix.lower() == ".csv":

@@ -7,10 +7,11 @@ from pathlib import Path
 from study.datasets import dataset_names, load_dataset
 from study.datasets.dataset import Dataset
 from study.display.console import messages, print_table
-from study.execution.executor import Executor
+from study.execution.estimates import check_fits, describe_needs, describe_total
+from study.execution.executor import executor_for
 from study.execution.queue import CellQueue
+from study.execution.resources import Resources
 from study.planning.checks import skipped_keys
-from study.planning.options import Resources
 from study.planning.plan import Plan, Planner, Repeat
 from study.planning.plan_record import plan_record
 from study.planning.requests import Request
@@ -20,6 +21,8 @@ from study.results.plans import every_plan, save_plan
 from study.search.search import Search, trials_left
 from trainables.cell import Cell
 from trainables.errors import InputError
+from trainables.needs import Needs
+from trainables.storage.records import EvaluationProtocol
 
 
 def plan_all(
@@ -33,7 +36,7 @@ def plan_all(
     for request in requests:
         for reference in _dataset_references(request):
             if reference not in planners:
-                dataset = given.get(reference) or load_dataset(reference)
+                dataset = given.get(reference) or load_dataset(reference, request.options.columns)
                 others = {each.dataset.name: each.dataset for each in planners.values()}
                 planners[reference] = Planner(dataset, name_in_folder(dataset, stored, others))
             plan = planners[reference].plan(request).with_stored_work(results.root)
@@ -66,6 +69,7 @@ def _remarks(requests: Sequence[Request], planners: dict[str, Planner]) -> Itera
         dataset = planner.dataset
         if dataset.name != planner.given_name:
             yield f"{reference} is called {dataset.name}: {planner.given_name} is other data here"
+        yield from (f"{dataset.name}: {note}" for note in dataset.notes)
         if dropped := [f"{count:,} {why}" for why, count in dataset.dropped.items() if count]:
             yield f"{dataset.name}: dropped {', '.join(dropped)}"
 
@@ -88,19 +92,53 @@ def _searches(plans: Sequence[Plan]) -> list[Search]:
     return list({search.key: search for search in searches}.values())
 
 
-def dry_run(plans: Sequence[Plan], results: Results) -> None:
-    """Print each search and cell, and whether it is done."""
-    lines = []
+def check_memory(plans: Sequence[Plan], results: Results, resources: Resources) -> None:
+    """Refuse a row with work to do that this machine could never hold."""
+    for plan in plans:
+        for row in (each for each in plan.rows if each.row.is_wanted(plan.request.options)):
+            todo = [each for each in row.repeats if not _is_finished(each, results)]
+            if todo:
+                method = (todo[0].cell or todo[0].untuned).method
+                needs = method.needs(todo[0].load_split().selection.train)
+                check_fits(row.row.title, needs, method.uses_gpu, resources)
+
+
+def _is_finished(repeat: Repeat, results: Results) -> bool:
+    return repeat.cell is not None and repeat.cell.folder(results.root).finished
+
+
+def dry_run(plans: Sequence[Plan], results: Results, resources: Resources) -> None:
+    """Print each search and cell, and what each that is not done would cost."""
+    check_memory(plans, results, resources)
+    trials = plans[0].request.options.trials
+    lines, jobs = [], []
     for search in _searches(plans):
-        left = trials_left(search.summary(results.root), plans[0].request.options.trials)
+        left = trials_left(search.summary(results.root), trials)
         names = [search.display["dataset"], f"search {search.display['label']}", str(search.seed)]
-        lines.append([*names, search.key, f"{left} trials to do" if left else "done"])
-    for cell, _ in _cells(plans):
-        state = "done" if cell.folder(results.root).finished else "to do"
-        lines.append([cell.dataset, cell.label, str(cell.seed), cell.key, state])
-    print_table(["Dataset", "Method", "Seed", "Key", "State"], lines)
+        trial = search.method.needs(search.data.train)
+        state = [f"{left} trials to do", *describe_needs(_times(left, trial))] if left else ["done"]
+        lines.append([*names, search.key, *state])
+        jobs += [trial] * left
+    for cell, repeat in sorted(_cells(plans), key=lambda pair: pair[1].split_seed):
+        state = ["done"]
+        if not _is_finished(repeat, results):
+            jobs.append(_needs_of(cell, repeat))
+            state = ["to do", *describe_needs(jobs[-1])]
+        lines.append([cell.dataset, cell.label, str(cell.seed), cell.key, *state])
+    jobs += [_needs_of(each.untuned, each) for each in _wanted(plans) if each.cell is None]
+    print_table(["Dataset", "Method", "Seed", "Key", "State", "Time", "Memory"], lines)
     done = sum(line[-1] == "done" for line in lines)
-    messages.print(f"{len(lines) - done} to do, {done} done")
+    total = f"; {describe_total(jobs, resources)}" if jobs else ""
+    messages.print(f"{len(lines) - done} to do, {done} done{total}")
+
+
+def _needs_of(cell: Cell, repeat: Repeat) -> Needs:
+    retrains = cell.task == "ranking" and cell.protocol is EvaluationProtocol.VALIDATION
+    return _times(2 if retrains else 1, cell.method.needs(repeat.load_split().selection.train))
+
+
+def _times(count: int, needs: Needs) -> Needs:
+    return Needs(count * needs.seconds, needs.memory)
 
 
 def train(
@@ -111,8 +149,7 @@ def train(
     `notice` is called with each path that changes.
     """
     root = results.root
-    plugins = {source for repeat in _wanted(plans) for source in repeat.untuned.method.plugins}
-    with Executor(resources, root, plugins) as executor:
+    with executor_for(resources, root) as executor:
         if searches := _searches(plans):
             from study.search.queue import SearchQueue
 
@@ -121,7 +158,7 @@ def train(
             executor.run(queue)
             plans = [plan.with_stored_work(root) for plan in plans]
         cells = _cells(plans)
-        todo = [(cell, each.load_split()) for cell, each in cells if not cell.folder(root).finished]
+        todo = [(cell, each.load_split) for cell, each in cells if not cell.folder(root).finished]
         messages.print(f"{len(todo)} cells to train, {len(cells) - len(todo)} done")
         if todo:
             executor.start()
@@ -132,10 +169,11 @@ def train(
     return without_winner + sum(not cell.folder(root).finished for cell, _ in todo)
 
 
-def run(
+def run_plans(
     plans: Sequence[Plan], results: Results, resources: Resources, tracking_uri: str | None = None
 ) -> int:
     """`train`, mirrored into MLflow and reported."""
+    check_memory(plans, results, resources)
     if resources.inline and find_spec("mlflow") is None:
         messages.print("MLflow is not installed, so there will be no tables; `import` this folder")
         with results.locked():

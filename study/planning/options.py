@@ -70,32 +70,6 @@ class Options:
         return shlex.join(words + _PROTOCOL_FLAGS.get(self.protocol, []))
 
 
-@dataclass(frozen=True)
-class Resources:
-    """Where and how wide to train."""
-
-    address: str | None = None
-    cpus_per_trial: float = 1
-    gpus_per_trial: float | None = None
-    """By default one where there are GPUs, and none elsewhere."""
-    parallel: int | None = None
-    inline: bool = False
-
-    def __post_init__(self) -> None:
-        if not self.cpus_per_trial >= 0.01:
-            raise InputError(f"--cpus-per-trial must be at least 0.01, not {self.cpus_per_trial}")
-        if self.cpus_per_trial > 1 and self.cpus_per_trial % 1:
-            raise InputError(f"--cpus-per-trial above 1 must be whole, not {self.cpus_per_trial}")
-        if self.gpus_per_trial and not 0.01 <= self.gpus_per_trial <= 1:
-            raise InputError("--gpus-per-trial must be 0, or from 0.01 to 1: a trial uses one GPU")
-        if self.address and not re.fullmatch(r"auto|[^/@]+:\d+", self.address):
-            raise InputError("--address takes HOST:PORT or auto; for an http:// one, use submit")
-        if self.address and self.inline:
-            raise InputError("--inline trains without Ray, so it takes no --address")
-        if self.parallel is not None and self.parallel < 1:
-            raise InputError(f"--parallel must be at least 1, not {self.parallel}")
-
-
 def split_names(lists: Iterable[str] | None) -> list[str]:
     """Return the distinct names of an option that may be repeated or hold commas."""
     outside_brackets = r",(?![^()]*\))"  # a swept row is called `MF-RCL (tau=1, gamma=3)`

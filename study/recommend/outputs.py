@@ -19,10 +19,9 @@ from trainables.training.trainer import Stage, Trainer
 MOST_LISTED = 500_000_000
 
 
-def check_size(dataset: Dataset, users: Sequence[str] | None, top: int) -> None:
+def check_size(dataset: Dataset, users: Sequence[str], top: int) -> None:
     """Refuse lists that would be empty, or too large to hold."""
-    count = len(dataset.user_ids) + len(dataset.dropped_user_ids) if users is None else len(users)
-    if top < 1 or count * min(top, len(dataset.item_ids)) > MOST_LISTED:
+    if top < 1 or len(users) * min(top, len(dataset.item_ids)) > MOST_LISTED:
         raise InputError(
             f"--top must be at least 1, and all lists together at most {MOST_LISTED:,} items"
         )

@@ -7,7 +7,7 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from trainables.data import Interactions, TrainingData
+from trainables.data import TrainingData
 from trainables.method import Method
 
 _FIRST_EPOCH, _KEPT_ONE_IN = 2, 3
@@ -66,10 +66,6 @@ def _falling_schedule(method: Method) -> int | None:
         if settings.get("train.schedule", "constant") == "constant"
         else settings["train.epochs"]
     )
-
-
-def pruner(method: Method, pairs: Interactions) -> Pruner:
-    return Pruner(method, TrainingData(pairs))
 
 
 def should_prune(trial: optuna.Trial, scores: list[float], reported: int) -> bool:

@@ -4,6 +4,7 @@ from tests.support import PARTS, snapshot
 
 FILES = {
     "broken.toml": "methods = [",
+    "pasted.toml": 'methods\N{NO-BREAK SPACE}= ["MF-BPR"]',
     "empty.toml": 'title = "x"',
     "typo.toml": 'method = ["MF-BPR"]',
     "key.toml": 'methods = ["MF-BPR"]\n[[settings]]\nvalues = { train.rl = 1 }',
@@ -50,6 +51,8 @@ FILES = {
         ("grid --encoders {parts}:PairScorer --losses CL", "needs vectors"),
         ("missing.toml", "cannot read missing.toml"),
         ("broken.toml", "broken.toml"),
+        ("pasted.toml", "no-break spaces"),
+        ("grid --encoders MF --losses BPR --set encoder.dim=100000000", "GB of memory"),
         ("empty.toml", "names no methods"),
         ("typo.toml", "method: unknown key"),
         ("key.toml", "did you mean train.lr?"),

@@ -9,7 +9,7 @@ from trainables.batch import BatchSpec
 from trainables.data import TrainingData
 from trainables.encoders import IterativeModel, TrainableModel, VectorModel
 from trainables.errors import InputError, match_name, validated
-from trainables.method.plugins import Plugin, Source, is_plugin
+from trainables.method.plugins import Plugin, is_plugin
 from trainables.method.registry import Part, find_encoder, find_loss
 from trainables.needs import Needs, Sizes
 from trainables.settings import EpochSettings, Settings, TrainSettings
@@ -112,10 +112,6 @@ class Method:
             for section, config in self.sections.items()
             for name, info in config.model_fields.items()
         ]
-
-    @property
-    def plugins(self) -> list[Source]:
-        return [plugin.source for plugin in self.sources.values()]
 
     @property
     def plugin_files(self) -> list[Path]:

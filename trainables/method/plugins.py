@@ -67,9 +67,6 @@ class Source:
                 waiting += self._imported_files(file, texts[file])
         return texts
 
-    def files(self) -> tuple[Path, ...]:
-        return tuple(self.read())
-
     @property
     def installed(self) -> bool:
         """Whether it lies among other people's packages, which do not count as the user's."""
