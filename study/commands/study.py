@@ -119,12 +119,17 @@ def dry_run(plans: Sequence[Plan], results: Results, resources: Resources) -> No
         state = [f"{left} trials to do", *describe_needs(_times(left, trial))] if left else ["done"]
         lines.append([*names, search.key, *state])
         jobs += [trial] * left
-    for cell, repeat in sorted(_cells(plans), key=lambda pair: pair[1].split_seed):
-        state = ["done"]
-        if not _is_finished(repeat, results):
-            jobs.append(_needs_of(cell, repeat))
-            state = ["to do", *describe_needs(jobs[-1])]
+    # Split by split, since only a few splits are kept in memory.
+    by_split = sorted(_cells(plans), key=lambda pair: pair[1].split_seed)
+    todo = {
+        cell.key: _needs_of(cell, each)
+        for cell, each in by_split
+        if not _is_finished(each, results)
+    }
+    for cell, _ in _cells(plans):
+        state = ["to do", *describe_needs(todo[cell.key])] if cell.key in todo else ["done"]
         lines.append([cell.dataset, cell.label, str(cell.seed), cell.key, *state])
+    jobs += todo.values()
     jobs += [_needs_of(each.untuned, each) for each in _wanted(plans) if each.cell is None]
     print_table(["Dataset", "Method", "Seed", "Key", "State", "Time", "Memory"], lines)
     done = sum(line[-1] == "done" for line in lines)
