@@ -16,7 +16,9 @@ from study.execution.inline import training_device
 from study.execution.resources import Resources
 from study.planning.options import Options, parse_protocol, parse_recipe
 from study.planning.requests import requests_for, requests_for_methods
+from study.report.tables.frames import runs_frame
 from study.results.folder import Results
+from study.results.study_record import StudyRecord, studies_in_folder
 from trainables.cell import run_cell
 from trainables.errors import InputError, match_name
 
@@ -88,26 +90,24 @@ def run(
         raise RuntimeError(
             f"{failed} cells failed, as the table's notes say; `scores` has the others"
         )
-    found = scores(*(request.folder_name for request in requests), results=results)
-    ran = {row.row.label for plan in plans for row in plan.rows}
-    is_ours = (found.dataset == plans[0].dataset.name) & found.method.isin(ran)
-    return found[is_ours].reset_index(drop=True)
+    found = studies_in_folder(folder)
+    own = []
+    for plan in plans:
+        record = found[plan.request.folder_name]
+        (stored,) = (each for each in record.plans if each.dataset == plan.dataset.name)
+        own.append(replace(record, plans=[stored.replace(earlier=[])]))
+    return _runs(own)
 
 
 def scores(*studies: str, results: str | Path = "results") -> pd.DataFrame:
-    """The lines of `runs.csv`, with the study's name; by default for every study."""
-    from study.report.tables.frames import runs_frame
-    from study.tracking.mirror import mirror_all, opened
-    from study.tracking.studies import read_study
+    """Return the lines of `runs.csv`, with the study's name; by default for every study."""
+    from study.commands.report import studies_in_mlflow
 
-    with opened(Results.existing(results), None) as store:
-        mirror_all(store)
-        known = sorted(store.runs["study"])
-        names = [match_name("study", name, known) for name in studies] or known
-        frames = [runs_frame(read_study(store, name)).assign(study=name) for name in names]
-    if not frames:
+    found = studies_in_mlflow(Results.existing(results))
+    if not found:
         raise InputError(f"{results} holds no study; run one first")
-    return pd.concat(frames, ignore_index=True).infer_objects()
+    names = [match_name("study", name, sorted(found)) for name in studies] or sorted(found)
+    return _runs(found[name] for name in names)
 
 
 def recommend(
@@ -154,6 +154,11 @@ def _options(
         protocol=parse_protocol("validation", validation_only),
         recipe=parse_recipe(recipe),
     )
+
+
+def _runs(studies: Iterable[StudyRecord]) -> pd.DataFrame:
+    frames = [runs_frame(record).assign(study=record.name) for record in studies]
+    return pd.concat(frames, ignore_index=True).infer_objects()
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:

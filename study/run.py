@@ -173,7 +173,7 @@ def report(
     against: AgainstOption = None,
 ) -> None:
     """Redraw every table and figure from MLflow, training nothing."""
-    from study.commands.study import redraw
+    from study.commands.report import redraw
     from study.results.folder import Results
 
     redraw(Results.existing(results), tracking_uri, against)
@@ -185,11 +185,10 @@ def ui(
     port: Annotated[int, Option(help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Open the MLflow UI on this results folder, on loopback."""
-    from study.report import restore_outputs
+    from study.commands.report import open_ui
     from study.results.folder import Results
-    from study.tracking.ui import serve
 
-    serve(Results.existing(results), port, restore_outputs)
+    open_ui(Results.existing(results), port)
 
 
 @app.command("import")

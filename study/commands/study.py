@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from study.commands.tables import report_without_mlflow
 from study.datasets import dataset_names, load_dataset
 from study.datasets.dataset import Dataset
 from study.display.console import messages, print_table
@@ -177,28 +178,20 @@ def train(
 def run_plans(
     plans: Sequence[Plan], results: Results, resources: Resources, tracking_uri: str | None = None
 ) -> int:
-    """`train`, mirrored into MLflow and reported."""
+    """Train what is missing, mirror it into MLflow, and report. Return the number of failures."""
     check_memory(plans, results, resources)
+    studies = dict.fromkeys(plan.request.folder_name for plan in plans)
     if resources.inline and find_spec("mlflow") is None:
-        messages.print("MLflow is not installed, so there will be no tables; `import` this folder")
+        messages.print("MLflow is not installed, so there are no figures; `import` this folder")
         with results.locked():
-            return train(plans, results, resources, lambda path: None)
-    from study.report import report
+            failed = train(plans, results, resources, lambda path: None)
+            report_without_mlflow(results, studies)
+        return failed
+    from study.commands.report import report
     from study.tracking.mirror import LiveMirror, opened
 
     with opened(results, tracking_uri) as store:
         with LiveMirror(store) as mirror:
             failed = train(plans, results, resources, mirror.notice)
-        report(store, dict.fromkeys(plan.request.folder_name for plan in plans))
+        report(store, studies)
     return failed
-
-
-def redraw(results: Results, tracking_uri: str | None = None, against: str | None = None) -> None:
-    from study.report import report
-    from study.tracking.mirror import mirror_all, opened
-
-    with opened(results, tracking_uri) as store:
-        mirror_all(store)
-        if not store.runs["study"]:
-            raise InputError(f"{results.root} holds no study; run one first")
-        report(store, sorted(store.runs["study"]), against)
