@@ -15,6 +15,8 @@ from study.datasets import demo
 from tests.support import ROOT
 from trainables.data import Interactions
 
+pytestmark = pytest.mark.slow
+
 PUBLISHED = ROOT / "results/published"
 PLANS = sorted(PUBLISHED.glob("*/plans/*.json"))
 
@@ -56,7 +58,9 @@ def stand_ins():
 def planned_by(cli, monkeypatch, stand_ins):
     def plan(command):
         plans = []
-        monkeypatch.setattr("study.commands.study.load_dataset", stand_ins.__getitem__)
+        monkeypatch.setattr(
+            "study.commands.study.load_dataset", lambda name, columns: stand_ins[name]
+        )
         monkeypatch.setattr("study.commands.study.dry_run", lambda found, *_: plans.extend(found))
         done = cli(*shlex.split(command)[3:], "--dry-run", "--results", PUBLISHED)
         assert done.status == 0, done.err

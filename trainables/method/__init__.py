@@ -91,7 +91,7 @@ class Method:
         """The settings that the method's name stands for, or that leave its model no choice."""
         parts = self.parts
         fixed = _dotted({section: part.fixed for section, part in parts.items()})
-        penalties = getattr(parts["encoder"].cls, "penalties", ())
+        penalties: tuple[str, ...] = getattr(parts["encoder"].cls, "penalties", ())
         if len(penalties) == 1:
             fixed["train.penalty"] = penalties[0]
         return fixed
