@@ -5,9 +5,9 @@ from unittest.mock import patch
 
 import optuna
 import typer
-from study.execution.resources import Resources
 
 from study.commands.study import plan_all, train
+from study.execution.resources import Resources
 from study.planning.options import Options, parse_recipe
 from study.planning.requests import requests_for
 from study.results.folder import Results
