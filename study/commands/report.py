@@ -93,11 +93,13 @@ def _figures_of_another_study(store: Store, record: StudyRecord, version: str) -
         outputs.published_files(store, record.name),
     )
     files = [folder / name for name in _pictures(published)]
-    is_current = published and outputs.published_version(store, record.name) == version
-    if is_current and all(file.is_file() for file in files):
+    drawn_from = outputs.published_version(store, record.name)
+    if published and drawn_from == version and all(file.is_file() for file in files):
         return {file.name: file.read_bytes() for file in files}
     messages.print(f"Redrawing {record.name} for the page")
-    return _draw(store, record, version, write=folder.is_dir())
+    # Files that this store did not draw may be all that is left of cells that it never had.
+    may_write = folder.is_dir() and (drawn_from is not None or not any(folder.glob("*.*")))
+    return _draw(store, record, version, write=may_write)
 
 
 def _pictures(names: Iterable[str]) -> list[str]:

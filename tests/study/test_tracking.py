@@ -163,3 +163,11 @@ def test_a_store_with_a_newer_schema_is_refused_untouched(results):
     with pytest.raises(InputError, match="a newer MLflow wrote"):
         Store(Results.at(results))
     assert file.read_bytes() == before
+
+
+def test_a_new_store_leaves_the_files_of_other_studies_alone(quick, results, shared):
+    quick(*ONE, "--name", "old")
+    shutil.rmtree(results / "cells")
+    table = (results / "old/table.md").read_text()
+    quick(*ONE, "--datasets", "demo", "--tracking-uri", shared)
+    assert (results / "old/table.md").read_text() == table

@@ -53,6 +53,7 @@ def test_the_epoch_is_chosen_on_validation_and_retrained_on_all_training_data(sp
     assert not list(tmp_path.rglob("checkpoint.pt"))
 
 
+@pytest.mark.slow
 def test_noise_for_the_test_split_changes_nothing_that_is_chosen(split, tmp_path):
     noisy = with_noise_for_test(split)
     real = run_cell(Cell.of(RCL, split), split, tmp_path / "real")
@@ -84,6 +85,7 @@ def test_one_more_stored_metric_changes_no_key(split, monkeypatch):
     assert (Cell.of(RCL, split).key, Cell.of(RCL, split).selection.key) == keys
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights_are_kept", [True, False])
 def test_a_trial_measures_nothing_for_figures_and_its_cell_makes_up_for_it(
     split, tmp_path, weights_are_kept
@@ -100,6 +102,7 @@ def test_a_trial_measures_nothing_for_figures_and_its_cell_makes_up_for_it(
     assert after_trial.history == trial.history and not folder.weights.exists()
 
 
+@pytest.mark.slow
 def test_epochs_are_compared_on_the_watched_users_and_the_best_is_scored_on_all(split, tmp_path):
     selection = Cell.of(RCL.with_settings({"train.watched_users": 9}), split).selection
     trial = selection.run(split.selection, tmp_path)
@@ -146,6 +149,7 @@ def test_a_cell_interrupted_after_every_epoch_gives_the_same_numbers(
     assert len(interruptions) == len(whole["history"]) + len(whole["final_history"])
 
 
+@pytest.mark.slow
 def test_a_resumed_cell_counts_the_time_of_its_earlier_epochs(split, tmp_path):
     def interrupt_as_if_after_an_hour(stage, history):
         (checkpoint,) = tmp_path.rglob("checkpoint.pt")
@@ -166,6 +170,7 @@ def test_a_resumed_cell_counts_the_time_of_its_earlier_epochs(split, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:5000] + bytes(99) + b[5099:]]
 )
@@ -223,6 +228,7 @@ def test_a_models_hook_and_own_loss_take_part(split):
     assert trainer.model.epochs == 3 and trainer.model.pulled > 0
 
 
+@pytest.mark.slow
 def test_a_model_that_only_scores_pairs_learns(split, tmp_path):
     settings = {"train.lr": 0.03, "train.batch_size": 128, "train.epochs": 15}
     cell = Cell.of(Method(f"{PARTS}:PairScorer", "BPR", settings), split)
