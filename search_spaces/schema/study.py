@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from search_spaces.schema.outputs import Claim, Figure
+from search_spaces.schema.papers import Printed, paper_names, read_paper
 from search_spaces.schema.settings import Recipe, SettingsRule, Values
 from search_spaces.schema.toml import Schema, dotted, read_toml
 from trainables.data import Task
@@ -55,8 +56,21 @@ class Study(Schema):
     include: list[str] = []
     """Built-in studies that run with this one."""
     paper_datasets: list[str] = []
-    paper: dict[str, dict[str, dict[str, float]]] = {}
-    """Dataset -> row -> metric -> the figure that the paper prints."""
+    printed: list[str] = []
+    """The files of `search_spaces/papers` whose figures stand beside rows of the same title."""
+    printed_as: dict[str, str] = {}
+    """A row's title in those files, where it differs from its title here."""
+    paper: Printed = {}
+    """Printed figures that the study gives itself."""
+
+    def printed_figures(self, dataset: str, title: str) -> dict[str, float]:
+        """Return what the paper prints for this row on this dataset, by metric."""
+        wanted = self.printed_as.get(title, title).lower()
+        for figures in [self.paper, *map(read_paper, self.printed)]:
+            for name, scores in figures.get(dataset, {}).items():
+                if name.lower() == wanted:
+                    return scores
+        return {}
 
     @field_validator("methods", mode="before")
     @classmethod
@@ -69,6 +83,11 @@ class Study(Schema):
     @classmethod
     def _known_metrics(cls, metrics: list[str]) -> list[str]:
         return [match_metric(metric) for metric in metrics]
+
+    @field_validator("printed")
+    @classmethod
+    def _known_papers(cls, names: list[str]) -> list[str]:
+        return [match_name("paper", name, paper_names()) for name in names]
 
     @field_validator("include")
     @classmethod

@@ -82,8 +82,7 @@ def _papers_figures(plan: Plan, row: Row) -> dict[str, float]:
     study, protocol = plan.request.study, plan.request.options.protocol
     if protocol.scored_part != "test" or study.task not in (None, plan.task):
         return {}
-    printed = study.paper.get(plan.dataset.name, {})
-    return {title.lower(): figures for title, figures in printed.items()}.get(row.title.lower(), {})
+    return study.printed_figures(plan.dataset.name, row.title)
 
 
 def _repeat_record(row: Row, repeat: Repeat) -> RepeatRecord:

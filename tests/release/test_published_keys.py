@@ -79,9 +79,12 @@ def winning_values(cell):
 @pytest.mark.parametrize("file", PLANS, ids=lambda file: f"{file.parents[1].name}-{file.stem}")
 def test_a_published_command_plans_its_published_cells(file, planned_by):
     stored = read(file)
-    rows = planned_by(f"{stored['command']} --recipe {stored.get('recipe', 'paper')}").rows
+    plan = planned_by(f"{stored['command']} --recipe {stored.get('recipe', 'paper')}")
+    rows = plan.rows
     assert len(rows) == len(stored["rows"])
     for row, stored_row in zip(rows, stored["rows"], strict=True):
+        printed = plan.request.study.printed_figures(stored["dataset"], stored_row["title"])
+        assert printed == stored_row["paper"]
         for repeat, cell in zip(row.repeats, stored_row["cells"], strict=True):
             assert repeat.split_seed == cell["split_seed"]
             result = PUBLISHED / "cells" / cell["key"] / "result.json"
