@@ -67,7 +67,3 @@ def _read_plans(store: Store, run: Run, own: list[PlanRecord]) -> list[PlanRecor
         return own
     names = store.list_files(run, PLANS)
     return [PlanRecord.parse(store.read_bytes(run, name), name) for name in names]
-
-
-def read_study(store: Store, name: str) -> StudyRecord:
-    return read_studies(store)[name]

@@ -24,10 +24,8 @@ def check_port(port: int) -> None:
         raise InputError(f"cannot listen on port {port}; choose another with --port") from error
 
 
-def serve(results: Results, port: int, prepare: bool = False) -> NoReturn:
+def serve(results: Results, port: int) -> NoReturn:
     """Print a link to each experiment, and turn this process into MLflow's server."""
-    if prepare:
-        __import__("study.commands.report", fromlist=["open_ui"]).open_ui(results, port)
     file = database.default_file(results.root)
     if not file.exists():
         raise InputError(f"a command is still setting up {results.root}; try again in a moment")

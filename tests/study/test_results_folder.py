@@ -115,11 +115,14 @@ def test_cells_trained_without_ray_or_mlflow_are_imported_and_reused(quick, cli,
     host = results.with_name("host")
     words = [*PAIR, "--datasets", tiny, "--seeds", "1", "--set", "train.epochs=2", "--tune", "2"]
     command = [sys.executable, "-c", WITHOUT_RAY_OR_MLFLOW, *words, "--inline", "--results", host]
-    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    out = subprocess.check_output(command, cwd=ROOT, text=True)
+    table = (host / "grid-tuned/table.md").read_text()
     assert "2 cells imported, 0 were" in cli("import", host, "--results", results).err
     assert "0 cells imported, 2 were" in cli("import", host, "--results", results).err
-    err = quick(*words).err
-    assert "0 trials to run" in err and "0 cells to train" in err
+    done = quick(*words)
+    assert "0 trials to run" in done.err and "0 cells to train" in done.err
+    assert "MF-RCL" in out and out == done.out
+    assert table == (results / "grid-tuned/table.md").read_text()
     assert len(mlflow_runs(results)) == 2
 
 
