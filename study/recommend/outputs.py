@@ -73,7 +73,8 @@ def embeddings(model: DotProductModel, dataset: Dataset) -> pa.Table:
     rows = np.arange(len(vectors))
     columns = {
         "kind": _texts(["user", "item"], rows >= len(dataset.user_ids)),
-        "id": _texts([*dataset.user_ids, *dataset.item_ids], rows),
+        # A user and an item may have the same id, and a dictionary must hold it once.
+        "id": pa.array([*dataset.user_ids, *dataset.item_ids], pa.string()).dictionary_encode(),
     }
     return pa.table(columns | {f"v{n}": column for n, column in enumerate(vectors.T)})
 

@@ -6,6 +6,8 @@ import pytest
 
 from study import api
 
+pytestmark = pytest.mark.slow
+
 USERS = ["007", "7", "NA", "=1+1", *map(str, range(20, 50))]
 
 
@@ -115,3 +117,9 @@ def test_the_api_trains_the_cells_that_a_study_reuses(log, results):
     first = runs[(runs.cell == cell["key"]) & (runs.metric == "recall_at_20")]
     assert len(runs) == 8 and first.value.item() == cell["test"]["recall_at_20"]
     assert runs.value.dtype == float and runs.equals(api.scores(results=results))
+
+
+def test_a_user_and_an_item_may_share_an_id(quick, tiny, results):
+    quick("grid", "--encoders", "MF", "--losses", "BPR", "--seeds", 1)
+    vectors = api.embeddings(tiny, results=results)
+    assert vectors[vectors.id == "0"].kind.tolist() == ["user", "item"]
