@@ -12,7 +12,6 @@ TORCH ?= torch==2.13.0
 # On Linux, PyPI's torch brings several GB of CUDA. A Slurm login node needs it, with no card itself.
 CUDA ?= $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null \
 	&& ! command -v sbatch >/dev/null && echo no || echo yes)
-TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: ablation test test-fast test-gpu lint benchmark
 
@@ -39,7 +38,7 @@ benchmark: $(VENV)/.installed $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.compare --peers $(PEERS)/bin/python $(ARGS)
 
 # Makes the environment $(1), unless a usable one is there. Without CUDA it looks for torch's CPU
-# build in pip's own sources, and then in PyTorch's index. If neither has it, PyPI's build serves.
+# build in pip's own sources, and then lets uv fetch it. If both fail, the default build serves.
 define environment
 	@$(1)/bin/python $(IS_SUPPORTED) 2>/dev/null && $(1)/bin/python -m pip --version >/dev/null || { \
 		$(or $(PYTHON),false) $(IS_SUPPORTED) \
@@ -47,8 +46,8 @@ define environment
 		$(or $(PYTHON),false) -m venv --clear $(1); }
 	@[ $(CUDA) = yes ] || $(1)/bin/python -m pip show --quiet torch 2>/dev/null \
 		|| $(1)/bin/python -m pip install --quiet --no-deps '$(TORCH)+cpu' 2>/dev/null \
-		|| $(1)/bin/python -m pip install --quiet --no-deps --retries 1 '$(TORCH)' \
-			--index-url $(TORCH_CPU_INDEX) 2>/dev/null \
+		|| { $(1)/bin/python -m pip install --quiet uv && $(1)/bin/uv pip install --quiet \
+			--python $(1)/bin/python --torch-backend cpu --no-deps '$(TORCH)'; } \
 		|| echo "found no CPU build of $(TORCH), so the default build is installed"
 endef
 

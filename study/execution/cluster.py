@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from study.execution.limits import memory_for_trials
 from trainables.errors import InputError
 from trainables.host.compiled import CACHE_VARIABLE
-from trainables.host.limits import available_bytes, usable_cpus
+from trainables.host.limits import usable_cpus
 
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-_RAYS_OWN_BYTES = 600_000_000
 
 
 def in_job() -> bool:
@@ -76,7 +76,7 @@ def local_ray() -> Iterator[None]:
                     num_cpus=usable_cpus(),
                     # Ray counts Apple silicon as a GPU, which only CUDA code could use.
                     num_gpus=0 if sys.platform == "darwin" else None,
-                    _memory=max(available_bytes() - _RAYS_OWN_BYTES, _RAYS_OWN_BYTES),
+                    _memory=memory_for_trials(),
                     job_config=_importing_first_from(code),
                     include_dashboard=False,
                     _temp_dir=home,

@@ -15,7 +15,7 @@ from study.execution.queue import Queue
 from trainables.worker.failure import Failure
 from trainables.worker.job import Job, Progress
 from trainables.worker.messages import Memory
-from trainables.worker.watchdog import cause_of_death, crash_log
+from trainables.worker.watchdog import cause_of_death
 
 RETRIES = 3
 _SAFETY_MARGIN = 1.1
@@ -97,7 +97,7 @@ class Dispatcher:
             self._put_back(job)
             return
         with suppress(OSError):
-            crash_log(job).unlink()
+            job.folder.crash_log.unlink()
         self._finish(job, failure)
 
     def died(self, job: Job, error: str | None = None) -> None:
@@ -134,7 +134,7 @@ class Dispatcher:
         if job := self._queue.take():
             # A worker that sees this folder is on the shared disk.
             job.folder.path.mkdir(parents=True, exist_ok=True)
-            crash_log(job).unlink(missing_ok=True)
+            job.folder.crash_log.unlink(missing_ok=True)
             self._waiting.append(job)
         return job is not None
 

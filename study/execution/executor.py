@@ -21,11 +21,6 @@ from trainables.host.provenance import COMMIT_VARIABLE
 class Executor(ABC):
     """Runs one queue after another. It starts nothing until there is something to train."""
 
-    def __new__(cls, *given):  # type: ignore[no-untyped-def]
-        if cls is Executor:  # until its caller has moved to `executor_for`
-            return executor_for(Resources(**vars(given[0])), given[1])
-        return super().__new__(cls)
-
     def __init__(self) -> None:
         self._is_started = False
 

@@ -45,7 +45,7 @@ class CellQueue:
         results: Path,
         on_change: Callable[[Path], None],
     ) -> None:
-        cells = [(c, s if callable(s) else lambda s=s: s) for c, s in cells]  # until callers move
+        cells = list(cells)
         self._loaders = {cell.data_hash: load_split for cell, load_split in cells}
         # In this order each split is made only once.
         by_split = sorted((cell for cell, _ in cells), key=lambda cell: cell.data_hash)

@@ -1,17 +1,14 @@
 """One real cluster for the whole file. Each test leaves it as it found it."""
 
 import shutil
-import subprocess
 
 import pytest
 
-from tests.servers import Cluster
+from tests.servers import CAN_MOUNT, Cluster
 from tests.support import PARTS, ROOT, mlflow_runs, snapshot, start, wait_until
 from trainables.host.provenance import git_commit
 
 pytestmark = pytest.mark.slow
-
-CAN_MOUNT = bool(shutil.which("unshare")) and not subprocess.call(["unshare", "-m", "true"])
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from study.execution import dispatch, progress
+from study.execution import dispatch, estimates, progress
 from study.execution.capacity import Capacity, Node
 from study.execution.dispatch import RETRIES, Dispatcher
 from study.execution.progress import Display
@@ -12,6 +12,7 @@ from study.execution.queue import CellQueue
 from study.execution.resources import Resources
 from tests.support import wait_until
 from trainables.cell import Cell
+from trainables.errors import InputError
 from trainables.method import Method
 from trainables.needs import Needs
 from trainables.worker.failure import Failure
@@ -135,3 +136,19 @@ def test_a_log_says_how_long_a_job_has_been_silent(dispatcher_for, monkeypatch, 
         display._running[job].heard -= 7 * 60
         said = wait_until(lambda: capsys.readouterr().err, seconds=10)
     assert "select epoch 3, silent for 7 min" in said
+
+
+def test_what_could_never_fit_is_refused_with_the_amount_unless_a_cluster_runs_it(monkeypatch):
+    monkeypatch.setattr(estimates, "total_bytes", lambda: 16 * GB)
+    estimates.check_fits("MF", Needs(memory=15 * GB), False, Resources())
+    estimates.check_fits("MF", Needs(memory=99 * GB), False, Resources(address="auto"))
+    with pytest.raises(InputError, match=r"MF needs about 99\.7 GB .* allows 16\.0 GB"):
+        estimates.check_fits("MF", Needs(memory=99 * GB), False, Resources())
+
+
+@pytest.mark.parametrize(("gigabytes", "wall"), [(0.3, "10 min"), (15.3, "80 min")])
+def test_the_estimated_time_follows_the_cores_or_the_memory(monkeypatch, gigabytes, wall):
+    monkeypatch.setattr(estimates, "total_bytes", lambda: 16 * GB)
+    monkeypatch.setattr(estimates, "usable_cpus", lambda: 8)
+    text = estimates.describe_total([Needs(600, gigabytes * GB)] * 8, Resources())
+    assert f"80 min on one CPU core, or {wall} on this machine" in text

@@ -84,3 +84,8 @@ def test_submit_refuses_a_dataset_in_the_current_folder(cli, tmp_path, monkeypat
     words = ["ablation", "--results", "/shared", "--datasets", f"yelp2018,{dataset}"]
     done = cli("submit", "--address", "http://127.0.0.1:1", "--", *words)
     assert done.status == 2 and f"'{dataset}' is relative" in done.err
+
+
+def test_a_time_limit_fails_a_cell_that_hangs_inline(quick):
+    done = quick(*with_losses("grid", "Hangs"), "--time-limit", 0.02, status=1)
+    assert "TimeLimit: it ran for longer than --time-limit" in done.err

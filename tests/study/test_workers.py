@@ -18,7 +18,7 @@ FAULTY = Path(__file__).parents[1] / "faulty.py"
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, tiny, empty_store):
-    """A grid on one core, beside a GPU that torch cannot use, from a clone that is then edited."""
+    """A grid on one core, under `uv run`, beside an unusable GPU, from a clone that is edited."""
     clone = tmp_path_factory.mktemp("clone")
     for package in ("study", "search_spaces", "trainables"):
         shutil.copytree(ROOT / package, clone / package)
@@ -26,17 +26,20 @@ def study(tmp_path_factory, tiny, empty_store):
     shutil.copy(empty_store, clone / "results")
     losses = [f"{FAULTY}:{name}" for name in ("Leaks", "Sound", "Exits", "Aborts", "Hangs")]
     words = ["grid", "--encoders", "MF", "--losses", ",".join(["BPR", *losses]), "--seeds", 1]
-    words += ["--datasets", tiny, "--set", "train.epochs=2", "--time-limit", 0.35]
+    words += ["--datasets", tiny, "--set", "train.epochs=2", "--time-limit", 0.5]
     env = {
         "PYTHONPATH": str(clone),
         "PROCESS_LOG": str(clone),
         "RAY_OVERRIDE_RESOURCES": '{"GPU": 1}',
         "CUDA_VISIBLE_DEVICES": "99",
     }
-    one_core = (
-        ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if shutil.which("taskset") else []
-    )
-    process = start(*words, cwd=clone, env=env, prefix=one_core)
+    one_core = []
+    if shutil.which("taskset"):
+        one_core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    # Ray looks for an ancestor process called `uv run`, and would then start its workers by uv.
+    (clone / "run").write_text('"$@"; exit $?')
+    under_uv = ["bash", "-c", 'exec -a uv bash run "$@"', "bash"]
+    process = start(*words, cwd=clone, env=env, prefix=[*one_core, *under_uv])
     assert any("cells to train" in line for line in process.stderr)
     with (clone / "trainables/losses/bpr.py").open("a") as file:
         file.write("\nBPR.forward = lambda *arguments: 1 / 0\n")

@@ -1,10 +1,14 @@
 import pytest
 import torch
 
+from tests.stand_in import stand_in_gpu
+
 
 @pytest.fixture(params=["compiled", "portable", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, monkeypatch):
-    """Each of the kernels' paths. `portable` is what a GPU runs, on the CPU."""
+def device(request):
+    """Each of the kernels' paths. `portable` is the code for a GPU, run on a stand-in for one."""
     if request.param == "portable":
-        monkeypatch.setattr("trainables.kernels.compiled", lambda tensor: False)
-    return torch.device("cuda" if request.param == "cuda" else "cpu")
+        with stand_in_gpu() as card:
+            yield card
+    else:
+        yield torch.device("cuda" if request.param == "cuda" else "cpu")

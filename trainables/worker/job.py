@@ -46,8 +46,8 @@ class Job:
     ) -> Failure | None:
         """Train, telling `listener` of each epoch. Return why the job failed, if it did."""
 
-        def on_epoch(stage: Stage, history: Sequence[Any]) -> None:
-            metrics = [Epoch.model_validate(epoch).metrics for epoch in history]
+        def on_epoch(stage: Stage, history: list[Epoch]) -> None:
+            metrics = [epoch.metrics for epoch in history]
             scores = [selection_score(each, self.work.task) for each in metrics if each]
             listener(Progress(stage.name.lower(), len(history), scores))
 

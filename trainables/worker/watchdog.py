@@ -28,15 +28,10 @@ class TimeLimit(Exception):
     """A job ran for longer than the user allowed."""
 
 
-def crash_log(job: Job) -> Path:
-    """Return the file that holds the stack of a worker that died in this job."""
-    return job.folder.path / "crash.log"
-
-
 @contextmanager
 def watching_worker(job: Job, seconds: float | None) -> Iterator[None]:
     """Log a fatal signal, and end the whole process after `seconds`, even within compiled code."""
-    with crash_log(job).open("w") as log:
+    with job.folder.crash_log.open("w") as log:
         faulthandler.enable(log, all_threads=False)
         if seconds:
             faulthandler.dump_traceback_later(seconds, exit=True, file=log)
@@ -51,7 +46,7 @@ def cause_of_death(job: Job) -> Failure | None:
     """Read the job's crash log. None if it is empty, as after SIGKILL or the loss of a node."""
     log = ""
     with suppress(OSError):
-        log = crash_log(job).read_text(errors="replace")
+        log = job.folder.crash_log.read_text(errors="replace")
     frames = [(Path(file), line) for file, line in re.findall(r'File "(.*)", line (\d+)', log)]
     own = [(file, line) for file, line in frames if file in job.work.method.plugin_files]
     where = f"{own[0][0].name}, line {own[0][1]}: " if own else ""

@@ -1,0 +1,52 @@
+"""Installs that differ from a developer's clone."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from study.execution import code
+from tests.servers import CAN_MOUNT
+from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.skipif(not CAN_MOUNT, reason="needs a mount namespace")
+def test_kernels_import_when_neither_the_install_nor_the_home_is_writable(tmp_path):
+    code.write_code(tmp_path)
+    read_only = 'mount --bind "$0" "$0" && mount -o remount,ro,bind "$0" && cd "$0" && exec "$@"'
+    program = "import numba, trainables.kernels.topk as topk; print(topk.__file__)"
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    command = ["unshare", "-m", "sh", "-c", read_only, tmp_path, sys.executable, "-c", program]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.stdout.startswith(str(tmp_path)), done.stderr
+
+
+def test_each_commands_workers_find_the_same_kernel_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    for command in ("first", "second"):
+        code.write_code(tmp_path / command)
+        code.share_caches(tmp_path / command)
+    (tmp_path / "first/trainables/kernels/__pycache__/kernel.nbc").touch()
+    shutil.rmtree(tmp_path / "first")
+    assert (tmp_path / "second/trainables/kernels/__pycache__/kernel.nbc").exists()
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_passes_over_an_old_python_and_says_when_none_will_do(tmp_path):
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "python3").symlink_to(shutil.which("false"))
+
+    def make(*words):
+        command = [shutil.which("make"), "CUDA=yes", *words]
+        env = {"PATH": str(tmp_path)}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    refused = make("test")
+    assert refused.returncode and "needs Python 3.11 to 3.14" in refused.stderr
+    (tmp_path / "python3.12").symlink_to(os.path.realpath(sys.executable))
+    assert "python3.12 -m venv --clear .venv" in make("--dry-run", "test").stdout
