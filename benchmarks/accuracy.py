@@ -1,0 +1,192 @@
+"""Test score against CPU seconds of training, on one thread, beside the peers.
+
+No setting is chosen here: `compare` scores the test pairs with settings that are already fixed,
+and `tune-ials` reads only the validation pairs.
+"""
+
+import itertools
+import json
+import math
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import torch
+import typer
+
+from benchmarks.compare import Contender, data_file, measure
+from benchmarks.contender import BATCH
+from benchmarks.recipes import fast_method, paper_method
+from study.datasets import demo, load_dataset
+from study.datasets.splits import split_for_ranking
+from study.display.console import print_table
+from trainables.data import HeldOut, Interactions, TrainingData
+from trainables.encoders import Model
+from trainables.encoders.base import Scorer
+from trainables.evaluation import evaluate
+from trainables.host.device import CPU
+from trainables.host.runtime import tuned_for_training
+from trainables.method import Method
+from trainables.training.trainer import Stage, Trainer
+
+app = typer.Typer(add_completion=False)
+Peers = Annotated[Path, typer.Option(help="The Python that has irspack and WarpRec.")]
+
+IALS: dict[str, tuple[dict[str, Any], int]] = {
+    "yelp2018": ({"n_components": 128, "alpha0": 0.03, "reg": 0.004}, 12),
+    "gowalla": ({"n_components": 128, "alpha0": 0.03, "reg": 0.004}, 12),
+}
+"""The settings and the epoch that `tune-ials` found best."""
+_PATIENCE = 2
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Point(NamedTuple):
+    """A model's scores after an epoch, and the CPU seconds spent on building and training it."""
+
+    epoch: int
+    seconds: float
+    recall: float
+    ndcg: float
+
+
+class _Saved(Model):
+    """Scores with a peer's vectors, so that every contender meets the same evaluator."""
+
+    def __init__(self, file: Path, data: TrainingData) -> None:
+        super().__init__(None, data)
+        with np.load(file) as saved:
+            self.users, self.items = (torch.tensor(saved[name]) for name in ("users", "items"))
+
+    def scorer(self) -> Scorer:
+        return lambda users: self.users[users] @ self.items.T
+
+
+def _point(epoch: int, seconds: float, model: Model, data: TrainingData, held: HeldOut) -> Point:
+    scores = evaluate(model, data.interactions, held, CPU)
+    return Point(epoch, seconds, scores["recall_at_20"], scores["ndcg_at_20"])
+
+
+def _our_curve(method: Method, data: TrainingData, held_out: HeldOut) -> Iterator[Point]:
+    small = TrainingData(demo.generate().positives)
+    Trainer(method, small, 0, Stage.FINAL, CPU).train(1, lambda history: None)  # loads the kernels
+    started = time.process_time()
+    trainer = Trainer(method, data, 0, Stage.FINAL, CPU)
+    seconds = time.process_time() - started
+    for epoch in range(1, trainer.settings.epochs + 1):
+        started = time.process_time()
+        trainer.train(epoch, lambda history: None)
+        seconds += time.process_time() - started
+        yield _point(epoch, seconds, trainer.model, data, held_out)
+
+
+def _ials_curve(
+    peers: Path, settings: dict[str, Any], data: TrainingData, held_out: HeldOut, epochs: set[int]
+) -> Iterator[Point]:
+    pairs, root = data.interactions, Path(__file__).parents[1]
+    with data_file(pairs, pairs) as file, tempfile.TemporaryDirectory() as folder:
+        vectors = Path(folder, "vectors.npz")
+        words = [peers.absolute(), "-m", "benchmarks.ials", file, vectors, json.dumps(settings)]
+        pipe, environment = subprocess.PIPE, os.environ | _ONE_THREAD
+        with subprocess.Popen(
+            list(map(str, words)), stdin=pipe, stdout=pipe, text=True, cwd=root, env=environment
+        ) as peer:
+            assert peer.stdout
+            for epoch in range(1, max(epochs) + 1):
+                print(file=peer.stdin, flush=True)
+                seconds = float(peer.stdout.readline())
+                if epoch in epochs:
+                    yield _point(epoch, seconds, _Saved(vectors, data), data, held_out)
+
+
+def _until_it_peaks(curve: Iterable[Point]) -> Iterator[Point]:
+    """Stop on the test score, which can only favour the contender that is stopped this way."""
+    best = Point(0, 0, 0, 0)
+    for point in curve:
+        yield point
+        best = max(best, point, key=lambda each: each.recall)
+        if point.epoch >= best.epoch + _PATIENCE:
+            return
+
+
+def _seconds_an_epoch(pairs: Interactions, peers: Path) -> dict[str, float]:
+    """Time the steps of the contenders that would take hours to train."""
+    with (
+        data_file(pairs, pairs) as file,
+        Contender("ours:plain", file, 2) as plain,
+        Contender("peers:warprec_xsimgcl", file, 3, python=str(peers.absolute())) as warprec,
+    ):
+        found = measure({"plain": plain, "warprec": warprec}, rounds=3, evaluations=0)
+    return {name: each["step"] * math.ceil(len(pairs) / BATCH) for name, each in found.items()}
+
+
+def _shown(name: str, curve: Iterable[Point]) -> list[Point]:
+    points = []
+    for point in curve:
+        print(f"{name}: epoch {point.epoch}, {point.seconds:.1f} s, {point.recall:.4f}", flush=True)
+        points.append(point)
+    return points
+
+
+def _line(name: str, curve: list[Point], targets: list[float]) -> list[str]:
+    reached = [next((each for each in curve if each.recall >= at), None) for at in targets]
+    end = curve[-1]
+    return [
+        name,
+        *(f"{point.seconds:,.1f}" if point else "never" for point in reached),
+        *[str(end.epoch), f"{end.seconds:,.1f}", f"{end.recall:.4f}", f"{end.ndcg:.4f}"],
+    ]
+
+
+@app.command()
+def compare(peers: Peers, datasets: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Train pLightGCN-RCL by both recipes, and iALS, and time the slower contenders' steps."""
+    for name in datasets or IALS:
+        dataset = load_dataset(name)
+        split = split_for_ranking(dataset, 0)
+        data, test = split.all_training, split.test
+        settings, epochs = IALS[name]
+        ials = _shown("iALS", _ials_curve(peers, settings, data, test, {epochs}))
+        curves = {"iALS (irspack)": ials}
+        for label, given in [("fast", {}), ("fast, train.epochs=1", {"train.epochs": 1})]:
+            curves[label] = _shown(label, _our_curve(fast_method(dataset, given), data, test))
+        slow = _seconds_an_epoch(data.interactions, peers)
+        paper = _shown("paper", _until_it_peaks(_our_curve(paper_method(), data, test)))
+        best = max(paper, key=lambda point: point.recall)
+        curves["paper"] = paper[: best.epoch]
+        # The plain implementation computes the same steps, so it follows the same curve.
+        curves["paper, in plain PyTorch"] = [
+            point._replace(seconds=point.epoch * slow["plain"]) for point in curves["paper"]
+        ]
+        targets = [ials[-1].recall, best.recall]
+        header = [name, *(f"To {each:.4f}, s" for each in targets)]
+        header += ["Epochs", "Seconds", "Recall@20", "NDCG@20"]
+        print_table(header, [_line(*each, targets) for each in curves.items()], numeric=True)
+        print(f"One epoch of WarpRec's XSimGCL: {slow['warprec']:,.0f} s")
+
+
+@app.command()
+def tune_ials(
+    peers: Peers,
+    dataset: str,
+    alpha0: Annotated[list[float] | None, typer.Option()] = None,
+    reg: Annotated[list[float] | None, typer.Option()] = None,
+    width: int = 128,
+) -> None:
+    """Print iALS's validation score over a grid of settings."""
+    selection = split_for_ranking(load_dataset(dataset), 0).selection
+    for weight, penalty in itertools.product(alpha0 or [0.03, 0.1], reg or [0.001, 0.004, 0.016]):
+        settings = {"n_components": width, "alpha0": weight, "reg": penalty}
+        curve = _ials_curve(peers, settings, selection.train, selection.validation, {6, 12})
+        _shown(json.dumps(settings), curve)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with tuned_for_training():
+        app()
