@@ -1,32 +1,33 @@
-"""How the pLightGCN-RCL step grows with the data, and shrinks with threads."""
+"""How pLightGCN-RCL's epoch grows with the data, and how its step shrinks with threads."""
 
 import tempfile
+import time
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
 import typer
 
 from benchmarks.compare import Contender, data_file, measure
+from benchmarks.recipes import fast_method
 from benchmarks.timing import alone
 from study.datasets import load_dataset
 from study.datasets.dataset import Dataset
 from study.datasets.splits import split_for_ranking
-from trainables.cell.select import Selection, run_selection
+from trainables.cell.select import Selection
 from trainables.data import Interactions, SelectionData
-from trainables.method import Method
-from trainables.training.sampling import Sampler
 
 app = typer.Typer(add_completion=False)
 
-_STEPS, _RANKED_USERS = 3, 500
+_RANKED_USERS = 500
 
 
 def larger(pairs: Interactions, times: int) -> Interactions:
-    """Users and items keep their degrees and meet at random, which no order of rows can help."""
+    """Return data in which users and items keep their degrees, and meet at random.
+
+    No order of the rows can help the cache there, so it is the hardest case of its size.
+    """
     copies = np.repeat(np.arange(times), len(pairs))
     users = np.tile(pairs.users, times) + copies * pairs.n_users
     items = np.tile(pairs.items, times) + copies * pairs.n_items
@@ -34,49 +35,45 @@ def larger(pairs: Interactions, times: int) -> Interactions:
     return Interactions.from_pairs(users, items, times * pairs.n_users, times * pairs.n_items)
 
 
-def _compare(cases: dict[str, tuple[Interactions, int]], rounds: int) -> None:
-    with ExitStack() as stack:
-        contenders = {}
-        for name, (pairs, threads) in cases.items():
-            data = stack.enter_context(data_file(pairs, pairs))
-            contenders[name] = stack.enter_context(Contender("ours:rcl", data, 2, threads))
-        found = {name: each["step"] for name, each in measure(contenders, rounds, 0).items()}
-    for name, step in found.items():
-        print(f"{name}: step {step * 1000:,.0f} ms, {step / next(iter(found.values())):.2f} times")
-
-
-def _trial_megabytes(pairs: Interactions) -> int:
-    """A real select stage of two epochs, each cut to a few steps and a few ranked users."""
+def _one_epoch(pairs: Interactions) -> tuple[float, int, int]:
+    """Return the CPU seconds of the fast recipe's epoch, its batch size and the trial's peak MB."""
     torch.set_num_threads(1)
-    whole = split_for_ranking(Dataset("generated", pairs, [], [], test=pairs), 0).selection
+    dataset = Dataset("generated", pairs, [], [], test=pairs)
+    method = fast_method(dataset, {"train.epochs": 1})
+    whole = split_for_ranking(dataset, 0).selection
     assert isinstance(whole.validation, Interactions)
-    data = SelectionData(
-        whole.train, whole.validation.where(whole.validation.users < _RANKED_USERS)
-    )
-    trial = Selection(
-        Method("pLightGCN", "RCL", {"train.epochs": 2}), 0, "ranking", data.fingerprint
-    )
-    epoch = Sampler.epoch
-    with (
-        patch.object(Sampler, "epoch", lambda *given: islice(epoch(*given), _STEPS)),
-        tempfile.TemporaryDirectory() as results,
-    ):
-        return run_selection(trial, data, Path(results))["peak_memory_mb"]
+    ranked = whole.validation.where(whole.validation.users < _RANKED_USERS)
+    data = SelectionData(whole.train, ranked)
+    with tempfile.TemporaryDirectory() as results:
+        started, cpu_started = time.perf_counter(), time.process_time()
+        result = Selection(method, 0, "ranking", data.fingerprint).run(data, Path(results))
+        cpu_share = (time.process_time() - cpu_started) / (time.perf_counter() - started)
+    batch_size = method.settings()["train.batch_size"]
+    return result.history[0].seconds * cpu_share, batch_size, result.peak_memory_mb
 
 
 @app.command()
-def size(dataset: str = "yelp2018", times: int = 10, rounds: int = 3) -> None:
+def size(dataset: str = "yelp2018", times: int = 10) -> None:
+    """Time an epoch of the fast recipe on a dataset, and on generated data of its size and more."""
     pairs = load_dataset(dataset).positives
-    more = larger(pairs, times)
-    _compare({dataset: (pairs, 1), f"{times} times its size": (more, 1)}, rounds)
-    small, large = (alone(_trial_megabytes, each) for each in (pairs, more))
-    print(f"a trial: {small:,} MB, and {large:,} MB, {large / small:.1f} times")
+    cases = {dataset: pairs, "generated": larger(pairs, 1), f"{times} times": larger(pairs, times)}
+    for name, case in cases.items():
+        seconds, batch_size, megabytes = alone(_one_epoch, case)
+        print(f"{name}: batches of {batch_size:,}, an epoch {seconds:.1f} s, {megabytes:,} MB")
 
 
 @app.command()
 def threads(counts: list[int], dataset: str = "yelp2018", rounds: int = 5) -> None:
+    """Time a step of the paper's recipe on each of these numbers of threads."""
     pairs = load_dataset(dataset).positives
-    _compare({f"threads: {count}": (pairs, count) for count in counts}, rounds)
+    with data_file(pairs, pairs) as data, ExitStack() as stack:
+        contenders = {
+            f"threads: {count}": stack.enter_context(Contender("ours:rcl", data, 2, count))
+            for count in counts
+        }
+        steps = {name: each["step"] for name, each in measure(contenders, rounds, 0).items()}
+    for name, step in steps.items():
+        print(f"{name}: step {step * 1000:,.0f} ms, {step / next(iter(steps.values())):.2f} times")
 
 
 if __name__ == "__main__":

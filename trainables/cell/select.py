@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -156,13 +155,3 @@ def _inspected(
         metrics = validation.metrics if rescore else result.metrics
         result = result.replace(metrics=metrics, reach=validation.reach)
     return result.replace(learned=learned, inspected=True)
-
-
-def run_selection(
-    selection: Selection,
-    data: SelectionData,
-    results: Path,
-    device: torch.device = CPU,
-    on_epoch: Callable[[list[Epoch]], None] = lambda history: None,
-) -> dict[str, Any]:
-    return selection.run(data, results, device, lambda _, history: on_epoch(history)).as_json()

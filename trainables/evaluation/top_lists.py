@@ -14,7 +14,7 @@ _SCORES_AT_ONCE = 1 << 23
 
 @torch.no_grad()
 def recommend(model: Model, seen: Interactions, users: Ids, k: int, device: torch.device) -> Ids:
-    """Each user's k best items. Seen ones come last, so only if there are too few others."""
+    """Return each user's k best items. Seen items come last, so only if too few are left."""
     model.eval()
     score = model.scorer()
     # Ids often follow popularity, so ties broken by id would flatter a constant model.

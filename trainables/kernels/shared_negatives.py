@@ -47,25 +47,16 @@ def _compiled(tau: float, *vectors: np.ndarray) -> tuple[float, list[np.ndarray]
     pairs, (groups, size, _) = len(vectors[0]), vectors[2].shape
 
     def work(share: slice) -> float:
-        return _groups(*vectors, *gradients, share.start, share.stop, tau)
+        return _groups(vectors, tuple(gradients), share.start, share.stop, tau)
 
     with one_blas_thread():
         return sum(over_rows(work, groups, math.ceil(128 / size))) / pairs, gradients
 
 
 @loss_kernel
-def _groups(
-    users: np.ndarray,
-    items: np.ndarray,
-    negatives: np.ndarray,
-    by_users: np.ndarray,
-    by_items: np.ndarray,
-    by_negatives: np.ndarray,
-    first_group: int,
-    last_group: int,
-    tau: float,
-) -> float:
+def _groups(vectors: Any, gradients: Any, first_group: int, last_group: int, tau: float) -> float:
     """Sum the losses of these groups' pairs, and write the gradients of the batch's mean."""
+    (users, items, negatives), (by_users, by_items, by_negatives) = vectors, gradients
     _, size, width = negatives.shape
     tallest, weight, total = min(size, _SCORES_IN_CACHE // size), f32(1 / len(users)), 0.0
     unit, factors = np.empty((3, size, width), f32), np.empty((3, size), f32)
@@ -74,11 +65,8 @@ def _groups(
     for group in range(first_group, last_group):
         start, stop = group * size, min((group + 1) * size, len(users))
         rows, own, columns = users[start:stop], items[start:stop], negatives[group]
-        by_rows, by_owns, by_columns = (
-            by_users[start:stop],
-            by_items[start:stop],
-            by_negatives[group],
-        )
+        by_rows, by_owns = by_users[start:stop], by_items[start:stop]
+        by_columns = by_negatives[group]
         if tau:
             finite = normalise(rows, unit[0], factors[0]) & normalise(own, unit[1], factors[1])
             if not (normalise(columns, unit[2], factors[2]) and finite):
