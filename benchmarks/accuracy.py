@@ -115,13 +115,15 @@ def _until_it_peaks(curve: Iterable[Point]) -> Iterator[Point]:
 
 
 def _seconds_an_epoch(pairs: Interactions, peers: Path) -> dict[str, float]:
-    """Time the steps of the contenders that would take hours to train."""
+    """Time the steps of the slow contenders, in turns."""
     with (
         data_file(pairs, pairs) as file,
+        Contender("ours:rcl", file, 2) as paper,
         Contender("ours:plain", file, 2) as plain,
         Contender("peers:warprec_xsimgcl", file, 3, python=str(peers.absolute())) as warprec,
     ):
-        found = measure({"plain": plain, "warprec": warprec}, rounds=3, evaluations=0)
+        contenders = {"paper": paper, "plain": plain, "warprec": warprec}
+        found = measure(contenders, rounds=3, evaluations=0)
     return {name: each["step"] * math.ceil(len(pairs) / BATCH) for name, each in found.items()}
 
 
@@ -144,8 +146,16 @@ def _line(name: str, curve: list[Point], targets: list[float]) -> list[str]:
 
 
 @app.command()
-def compare(peers: Peers, datasets: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+def compare(
+    peers: Peers,
+    datasets: Annotated[list[str] | None, typer.Argument()] = None,
+    paper_cell: Annotated[
+        Path | None,
+        typer.Option(help="A paper-recipe result.json. Its dataset then only times that recipe."),
+    ] = None,
+) -> None:
     """Train pLightGCN-RCL by both recipes, and iALS, and time the slower contenders' steps."""
+    cell = json.loads(paper_cell.read_text()) if paper_cell else None
     for name in datasets or IALS:
         dataset = load_dataset(name)
         split = split_for_ranking(dataset, 0)
@@ -156,9 +166,14 @@ def compare(peers: Peers, datasets: Annotated[list[str] | None, typer.Argument()
         for label, given in [("fast", {}), ("fast, train.epochs=1", {"train.epochs": 1})]:
             curves[label] = _shown(label, _our_curve(fast_method(dataset, given), data, test))
         slow = _seconds_an_epoch(data.interactions, peers)
-        paper = _shown("paper", _until_it_peaks(_our_curve(paper_method(), data, test)))
+        if cell and cell["dataset"] == name:
+            epoch, scores = cell["best_epoch"], cell["test"]
+            seconds = epoch * slow["paper"]
+            paper = [Point(epoch, seconds, scores["recall_at_20"], scores["ndcg_at_20"])]
+        else:
+            paper = _shown("paper", _until_it_peaks(_our_curve(paper_method(), data, test)))
         best = max(paper, key=lambda point: point.recall)
-        curves["paper"] = paper[: best.epoch]
+        curves["paper"] = [point for point in paper if point.epoch <= best.epoch]
         # The plain implementation computes the same steps, so it follows the same curve.
         curves["paper, in plain PyTorch"] = [
             point._replace(seconds=point.epoch * slow["plain"]) for point in curves["paper"]
@@ -167,6 +182,7 @@ def compare(peers: Peers, datasets: Annotated[list[str] | None, typer.Argument()
         header = [name, *(f"To {each:.4f}, s" for each in targets)]
         header += ["Epochs", "Seconds", "Recall@20", "NDCG@20"]
         print_table(header, [_line(*each, targets) for each in curves.items()], numeric=True)
+        print(f"One epoch of the paper's recipe: {slow['paper']:,.1f} s")
         print(f"One epoch of WarpRec's XSimGCL: {slow['warprec']:,.0f} s")
 
 
@@ -182,7 +198,7 @@ def tune_ials(
     selection = split_for_ranking(load_dataset(dataset), 0).selection
     for weight, penalty in itertools.product(alpha0 or [0.03, 0.1], reg or [0.001, 0.004, 0.016]):
         settings = {"n_components": width, "alpha0": weight, "reg": penalty}
-        curve = _ials_curve(peers, settings, selection.train, selection.validation, {6, 12})
+        curve = _ials_curve(peers, settings, selection.train, selection.validation, {4, 8})
         _shown(json.dumps(settings), curve)
 
 

@@ -95,12 +95,14 @@ class Contender(ExitStack):
         return line
 
     def ask(self, request: str) -> float:
+        """Return the seconds of one action, or the peak MB for `memory`."""
         print(request, file=self._process.stdin, flush=True)
         return float(self._answer())
 
 
 @contextmanager
 def data_file(train: Interactions, test: Interactions) -> Iterator[Path]:
+    """Yield a temporary file from which a contender reads these pairs."""
     with tempfile.TemporaryDirectory() as folder:
         file, shape = Path(folder, "data.npz"), [train.n_users, train.n_items]
         np.savez(file, train=[train.users, train.items], test=[test.users, test.items], shape=shape)
@@ -110,7 +112,7 @@ def data_file(train: Interactions, test: Interactions) -> Iterator[Path]:
 def measure(
     contenders: dict[str, Contender], rounds: int, evaluations: int
 ) -> dict[str, dict[str, float]]:
-    """Medians of turns, so that a busy spell slows all alike."""
+    """Return each action's median time. Contenders take turns, so a busy spell slows all alike."""
     seconds: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in contenders}
     for action in ["step"] * rounds + ["sample", "save"] + ["evaluate"] * evaluations:
         for name, contender in contenders.items():

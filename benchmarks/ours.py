@@ -78,6 +78,7 @@ lrgccf = partial(_ours, "LR-GCCF", "BPR", {"train.penalty": "output"})
 
 
 def plain(task: Task) -> Actions:
+    """Return the textbook implementation's step, after checking that its loss equals ours."""
     ours = _trainer(task, "pLightGCN", "RCL", {"train.sampler": "per_user"})
     loss, batches = ours.learner.loss.config, _whole_batches(ours)
     terms = Terms(loss.tau, loss.gamma, loss.lambda_, loss.positives)
@@ -144,8 +145,10 @@ lightgcn_floor = _floor
 
 
 def ngcf_floor(task: Task) -> Actions:
+    """Return the bare products of NGCF, which has two dense maps in each layer."""
     return _floor(task, maps=2, depths=task.layers + 1)
 
 
 def lrgccf_floor(task: Task) -> Actions:
+    """Return the bare products of LR-GCCF, which ranks with all its layers side by side."""
     return _floor(task, depths=task.layers + 1)

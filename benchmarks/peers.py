@@ -53,7 +53,7 @@ def _actions(
 
 
 def pyg_lightgcn(task: Task) -> Actions:
-    """With a CSR matrix that is normalised once, as its guide to memory-efficient use advises."""
+    """Build PyTorch Geometric's LightGCN on a normalised CSR matrix, as its guide advises."""
     from torch_geometric.nn import LightGCN
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
     from torch_geometric.utils import to_torch_csr_tensor
@@ -90,12 +90,14 @@ def _recbole(task: Task, model_class: type, **settings: Any) -> Actions:
 
 
 def recbole_lightgcn(task: Task) -> Actions:
+    """Build RecBole's LightGCN."""
     from recbole.model.general_recommender.lightgcn import LightGCN
 
     return _recbole(task, LightGCN, n_layers=task.layers, require_pow=True)
 
 
 def recbole_ngcf(task: Task) -> Actions:
+    """Build RecBole's NGCF."""
     from recbole.model.general_recommender.ngcf import NGCF
 
     widths = [WIDTH] * task.layers
@@ -103,7 +105,7 @@ def recbole_ngcf(task: Task) -> Actions:
 
 
 def warprec_xsimgcl(task: Task) -> Actions:
-    """Only its model is built. Its pipeline, which would start Ray, is never called."""
+    """Build WarpRec's XSimGCL alone. Its pipeline, which would start Ray, is never called."""
     from warprec.recommenders.collaborative_filtering_recommender.graph_based.xsimgcl import XSimGCL
 
     settings: dict[str, float] = {

@@ -10,6 +10,8 @@ from trainables.kernels.contrastive import Terms
 
 
 class PlainRCL(nn.Module):
+    """The model and its loss in one module. Calling it on a batch returns the loss."""
+
     graph: Tensor
 
     def __init__(self, pairs: Interactions, table: Tensor, layers: int, terms: Terms) -> None:

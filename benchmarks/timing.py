@@ -1,3 +1,5 @@
+"""Timing in turns, and in a process of one's own."""
+
 import multiprocessing
 import statistics
 import time
@@ -27,6 +29,6 @@ def median_seconds(
 
 
 def alone(function: Callable, *arguments: Any) -> Any:
-    """In a new process, so that its peak memory is its own."""
+    """Call `function` in a new process, so that its peak memory is its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
