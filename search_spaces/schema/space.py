@@ -16,8 +16,33 @@ FOLDER = Path(__file__).parents[1] / "spaces"
 _WITH_CLASS_RANGES = ("default", "fast")
 
 
+_Ranges = Annotated[dict[str, Range], BeforeValidator(dotted)]
+
+
+class FallingRate(Schema):
+    """What replaces a space's `ranges` for the rows whose learning rate falls."""
+
+    ranges: _Ranges = {}
+    multiples: _Ranges = {}
+    """`low` and `high` are multiples of the row's own value, so they suit any loss and dataset."""
+
+    def ranges_for(self, settings: Mapping[str, Any]) -> dict[str, Range]:
+        """Return the ranges for a row with these settings."""
+        ranges = dict(self.ranges)
+        for key, span in self.multiples.items():
+            own = settings.get(key, 0)
+            low, high = (type(own)(own * multiple) for multiple in span.extremes)
+            if 0 < low < high:
+                ranges[key] = Range(low=low, high=high, log=span.log)
+        return ranges
+
+
 class _File(Schema):
-    ranges: Annotated[dict[str, Range], BeforeValidator(dotted), Field(min_length=1)]
+    ranges: Annotated[_Ranges, Field(min_length=1)]
+
+
+class _BuiltInFile(_File):
+    falling_rate: FallingRate | None = None
 
 
 @dataclass(frozen=True)
@@ -26,10 +51,13 @@ class Space:
     with_class_ranges: bool = False
     """Each encoder and loss adds the ranges that its class states."""
     is_users: bool = False
+    falling_rate: FallingRate | None = None
 
     def ranges_for(self, method: Method) -> dict[str, Range]:
         """Return a range for each key that the space has for this method, and perhaps for more."""
-        ranges = dict(self.ranges)
+        ranges, settings = dict(self.ranges), method.settings()
+        if self.falling_rate and settings.get("train.schedule") == "linear":
+            ranges = self.falling_rate.ranges_for(settings)
         for section in method.parts:
             stated = class_ranges(method, section) if self.with_class_ranges else {}
             if getattr(method, section) not in method.sources:
@@ -50,7 +78,8 @@ def read_space(reference: str) -> Space:
     if reference.lower().endswith(".toml"):
         return Space(read_toml(Path(reference).expanduser(), _File).ranges, is_users=True)
     name = match_name("space", reference, space_names())
-    return Space(read_toml(FOLDER / f"{name}.toml", _File).ranges, name in _WITH_CLASS_RANGES)
+    file = read_toml(FOLDER / f"{name}.toml", _BuiltInFile)
+    return Space(file.ranges, name in _WITH_CLASS_RANGES, falling_rate=file.falling_rate)
 
 
 def class_ranges(method: Method, section: str) -> dict[str, Range]:

@@ -17,6 +17,7 @@ _LEAST = 1 << 18
 
 
 def leaky_sum(first: Tensor, second: Tensor, dropout: float) -> Tensor:
+    """Return the sum of the two tensors' leaky ReLUs, with this share of it dropped."""
     if kernels.compiled(first):
         return _Fused.apply(first, second, dropout)
     return F.dropout(F.leaky_relu(first, 0.2) + F.leaky_relu(second, 0.2), dropout)
