@@ -1,11 +1,9 @@
 """Refusing a split that leaves almost nothing to train or score on, with its cause."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from study.datasets.dataset import Dataset
-from trainables.data import Interactions
+from trainables.data import Interactions, Task
 from trainables.errors import InputError
 
 ENOUGH_USERS = 30
@@ -15,53 +13,55 @@ LEAST_TRAINING_SHARE = {"time": 0.25, "given": 0.05}
 
 
 def check_enough_is_left(
-    dataset: Dataset,
-    train: Interactions,
-    held_out: Mapping[str, Interactions],
-    is_labelled: bool = False,
+    dataset: Dataset, train: Interactions, validation: Interactions, test: Interactions, task: Task
 ) -> None:
     """Raise an InputError if a part is too small to give a meaningful score."""
     all_pairs = len(dataset.positives) + len(dataset.test or ())
     enough = max(1, min(ENOUGH_USERS, len(dataset.user_ids) // 10))
+    is_given = dataset.split == "given"
     if len(train) < LEAST_TRAINING_SHARE.get(dataset.split, 0) * all_pairs:
-        shortfall = f"leaves {len(train):,} of {all_pairs:,} pairs to train on"
-        if dataset.split == "given":
-            raise InputError(
-                f"{dataset.name} {shortfall}; are its training and test files swapped?"
-            )
-        raise InputError(f"{dataset.name} {shortfall}: {_cause(dataset, enough)}")
-    for part, pairs in held_out.items():
-        if dataset.split == "given":
-            _check_ids_are_shared(
-                dataset, part, dataset.test if part == "test" else dataset.validation
-            )
-        users = np.count_nonzero(pairs.user_degrees)
-        is_chosen_by_user = dataset.split == "given" and (
-            part == "test" or dataset.validation is not None
+        cause = "are its training and test files swapped?" if is_given else _cause(dataset, enough)
+        raise InputError(
+            f"{dataset.name} leaves {len(train):,} of {all_pairs:,} pairs to train on: {cause}"
         )
-        if users < (1 if is_chosen_by_user else enough):
-            shortfall = f"leaves {users:,} of {len(dataset.user_ids):,} users with a {part} pair"
-            cause = (
-                "too few have several rows of label 1" if is_labelled else _cause(dataset, enough)
+    parts = [("validation", validation, dataset.validation), ("test", test, dataset.test)]
+    for part, scored, whole in parts:
+        if is_given and whole is not None:  # a file may be as small as its maker likes
+            _check_ids_are_shared(
+                dataset, part, whole, train if part == "validation" else dataset.positives
             )
-            raise InputError(f"{dataset.name} {shortfall}: {cause}")
+            if scored:
+                continue
+        users = np.count_nonzero(scored.user_degrees)
+        if users < enough:
+            cause = (
+                _cause(dataset, enough)
+                if task == "ranking"
+                else "too few have several rows of label 1"
+            )
+            raise InputError(
+                f"{dataset.name} leaves {users:,} of {len(dataset.user_ids):,} users "
+                f"with a {part} pair: {cause}"
+            )
+        is_learnt = np.bincount(train.items, minlength=scored.n_items)[scored.items] > 0
+        if enough > 1 and task == "ranking" and is_learnt.sum() < enough:
+            raise InputError(
+                f"{dataset.name}: only {is_learnt.sum():,} of {len(scored):,} {part} pairs have an "
+                "item that training has; is the item column the right one?"
+            )
 
 
-def _check_ids_are_shared(dataset: Dataset, part: str, pairs: Interactions | None) -> None:
+def _check_ids_are_shared(
+    dataset: Dataset, part: str, pairs: Interactions, train: Interactions
+) -> None:
     """Refuse a given part of which under a tenth is about training's users, or its items."""
-    if pairs is None:
-        return
     if len(pairs) == 0:
         raise InputError(f"{dataset.name} has no {part} pair that is not also a training pair")
-    known = dataset.positives
-    train = (
-        known.where(~pairs.contains(known.users, known.items)) if part == "validation" else known
-    )
-    for role, numbers, trained, ids in [
-        ("user", pairs.users, train.users, dataset.user_ids),
-        ("item", pairs.items, train.items, dataset.item_ids),
+    for role, numbers, count, ids in [
+        ("user", pairs.users, train.n_users, dataset.user_ids),
+        ("item", pairs.items, train.n_items, dataset.item_ids),
     ]:
-        is_new = numbers > trained.max(initial=-1)  # training's ids are numbered first
+        is_new = numbers >= count  # training's ids are numbered first
         if is_new.mean() > 0.9 and (len(pairs) >= 5 or part == "validation"):
             raise InputError(
                 f"{dataset.name}: {is_new.sum():,} of {len(pairs):,} {part} pairs have {role}s "
@@ -72,23 +72,19 @@ def _check_ids_are_shared(dataset: Dataset, part: str, pairs: Interactions | Non
 
 def _cause(dataset: Dataset, enough: int) -> str:
     """Say why a split is short, and which other one would not be."""
-    is_given = dataset.split == "given"
-    degrees = (dataset.positives if is_given else dataset.everything).user_degrees
-    splittable = np.count_nonzero(degrees >= (2 if is_given else 3))
-    if splittable < enough or dataset.split in ("user", "latest", "given"):
-        needed = (
-            "the two training items that validation needs" if is_given else "an item for each part"
-        )
-        hopeless = ', even under split = "user"' if dataset.split in ("time", "last") else ""
-        return f"it is too small{hopeless}, since only {splittable:,} users have {needed}"
-    if dataset.split == "time" and _is_cut_unevenly(dataset):
+    if dataset.split == "given":
+        return "it is too small, since too few have the two training items that validation needs"
+    splittable = np.count_nonzero(dataset.everything.user_degrees >= 3)
+    if splittable < enough:
         return (
-            'too many of its rows have one and the same time; give split = "user" in a dataset TOML'
+            f'it is too small even for split = "user", since {splittable:,} of them have an item '
+            "for each part"
         )
-    return (
-        "most later pairs are of users or items that are new by then; "
-        'give split = "latest" in a dataset TOML'
-    )
+    if dataset.split == "time" and _is_cut_unevenly(dataset):
+        cause, remedy = "too many of its rows have one and the same time", "user"
+    else:
+        cause, remedy = "most later pairs are of users or items that are new by then", "latest"
+    return f'{cause}; give split = "{remedy}" in a dataset TOML'
 
 
 def _is_cut_unevenly(dataset: Dataset) -> bool:

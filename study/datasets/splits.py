@@ -1,6 +1,5 @@
 """Training, validation and test parts. Cell keys hash the parts, so they follow any change here."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -31,7 +30,7 @@ def split_for_ranking(
         train, held, test = _fixed_parts(dataset, later, dataset.test)
     else:
         train, held, test = _drawn_parts(dataset, seed, cut)
-    check_enough_is_left(dataset, train, {"validation": held, "test": test})
+    check_enough_is_left(dataset, train, held, test, "ranking")
     knowledge = dataset.knowledge_before_test or dataset.graph
     # Under `time` and `last` no model meets the items that only the test part names.
     final_knowledge = dataset.graph if test.n_items > dataset.positives.n_items else None
@@ -53,7 +52,7 @@ def _drawn_parts(dataset: Dataset, seed: int, cut: ValidationCut) -> Parts:
 
 
 def paper_validation(dataset: Dataset) -> ValidationCut:
-    """The cut of the papers' protocol: random pairs, unless the dataset fixes its own."""
+    """Name the cut of the papers' protocol: random pairs, unless the dataset fixes its own."""
     return "fixed" if dataset.default_validation == "fixed" else "random"
 
 
@@ -92,28 +91,22 @@ def split_labelled(dataset: Dataset, seed: int) -> Split:
     """Cut the rows 60/20/20 at random. Users with no training positive leave all three parts."""
     if dataset.negatives is None:
         raise InputError(f"{dataset.name} has no label-0 rows; give --task ranking")
-    rng, rows = np.random.RandomState(seed), (dataset.positives, dataset.negatives)
-    shuffled = rng.permutation(len(rows[0]) + len(rows[1]))
-    parts = np.split(_labelled_parts(shuffled), [len(rows[0])])
-    kept = rows[0].where(parts[0] == 0).user_degrees > 0
+    positives, negatives = dataset.positives, dataset.negatives
+    shuffled = np.random.RandomState(seed).permutation(len(positives) + len(negatives))
+    of_positives, of_negatives = np.split(_labelled_parts(shuffled), [len(positives)])
+    is_kept = positives.where(of_positives == 0).user_degrees > 0
     train, validation, test = (
         LabelledRows(
-            *(r.where((p == part) & kept[r.users]) for r, p in zip(rows, parts, strict=True))
+            positives.where((of_positives == part) & is_kept[positives.users]),
+            negatives.where((of_negatives == part) & is_kept[negatives.users]),
         )
         for part in range(3)
     )
     if not all(part.positives and part.negatives for part in (train, validation, test)):
         raise InputError(f"{dataset.name} is too small: each part needs rows of both labels")
-    held_out = {"validation": validation.positives, "test": test.positives}
-    check_enough_is_left(dataset, train.positives, held_out, is_labelled=True)
+    check_enough_is_left(dataset, train.positives, validation.positives, test.positives, "labelled")
     data = TrainingData(train.positives, dataset.graph, train.negatives)
     return Split(SelectionData(data, validation), test)
-
-
-SPLITTERS: dict[str, Callable[[Dataset, int], Split]] = {
-    "ranking": lambda dataset, seed: split_for_ranking(dataset, seed, paper_validation(dataset)),
-    "labelled": split_labelled,
-}
 
 
 def dropped_users(dataset: Dataset, split: Split) -> int:
@@ -151,7 +144,7 @@ def _labelled_parts(places: Ids) -> Ids:
 
 
 def places_from_last(users: Ids, order: np.ndarray) -> Ids:
-    """For each pair, how many of its user's pairs come after it in `order`."""
+    """Count for each pair how many of its user's pairs come after it in `order`."""
     by_order = np.lexsort((order, users))
     ends = np.bincount(users).cumsum()
     places = np.empty(len(users), np.int64)

@@ -120,6 +120,7 @@ TIMED_LOGS = {
             }
         )
     },
+    "zipped with tar": {"a.zip": zipped({"./log.csv": csv(LOG)})},
     "zipped Parquet": {"a.zip": zipped({"log.parquet": written(DATED.to_parquet)})},
     "zipped part-files": {"a.zip": zipped(HALVES)},
     "workbook": {"a.xlsx": workbook(notes=pd.DataFrame({"by": ["me"]}), orders=DATED)},
@@ -141,6 +142,7 @@ TIMED_LOGS = {
         "march.csv": csv(LOG[9:]),
     },
     "a header beats a name": {"ratings.dat": csv(LOG[["item", "user", "rating", "timestamp"]])},
+    "beside a training script": {"log.csv": csv(LOG), "train/run.py": "", "train.json": "{}"},
     "aligned": {"a.inter": LOG.to_string(index=False)},
     "lines quoted whole": {
         "a.csv": csv(pd.DataFrame(csv(LOG, sep=";", quoting=1).split()), header=False)
@@ -168,6 +170,7 @@ GIVEN_PARTS = {
     "IR-Benchmark": parts(
         "{}.tsv", lambda log: csv(renamed(log.iloc[:, :2], "user_procid item_procid"), sep="\t")
     ),
+    "train_data": parts("{}_data.csv", csv),
     "npz": parts("{}.npz", npz),
     "shards": parts("data/{}-00000-of-00001.parquet", lambda log: written(log.to_parquet)),
     "a folder each": parts("{}/part-0.csv", csv),
@@ -248,6 +251,15 @@ UNCLEAR = {
         "'bestelldatum' may be the time",
         0,
     ),
+    "Amazon's dates": (
+        csv(
+            renamed(
+                TEXT.assign(timestamp=DATED.timestamp.dt.strftime("%m %-d, %Y")), "user item n day"
+            )
+        ),
+        "'day' may be",
+        0,
+    ),
     "seconds by another name": (csv(renamed(TEXT, "user item n dt")), "'dt' may be the time", 0),
     "two items": (csv(renamed(TEXT, "user movie book time")), "could be 'movie' or 'book'", 0),
 }
@@ -272,7 +284,7 @@ def test_columns_names_the_roles_and_passes_over_an_unknown_header(write, column
 
 
 def test_lists_of_text_ids_are_asked_for(write):
-    file = write({"a.tsv": "ann\t['a', 'b']\nbob\t['b']\n"})
+    file = write({"a.tsv": "user\titem\nann\t['a', 'b']\nbob\t['b']\n"})
     with pytest.raises(InputError, match="--columns user,items"):
         load_dataset(file, "user,item")
     dataset = load_dataset(file, "user,items")
@@ -288,6 +300,7 @@ def test_lists_of_text_ids_are_asked_for(write):
         ({"a.csv": csv(LOG.assign(rating=LOG.rating - 2))}, None, "min_rating = 1"),
         ({"a.csv": "user,item\n1.23457E+11,1\n"}, None, "a spreadsheet has rounded"),
         ({"a.inter": "user_id:token\titem_id:token_seq\n1\t2 3 4\n"}, None, "no item column"),
+        (parts("{}.txt", lambda log: "ann a b\nbob b c\n"), None, "--columns user,items"),
         ({"a.pkl": pickle.dumps(ROWS)}, None, "is a pickle"),
         ({"a.bin": pickle.dumps(ROWS)}, None, "is neither text nor"),
         ({"a.npz": written(lambda file: np.savez(file, data=[{}]))}, None, "not a matrix"),
@@ -331,14 +344,29 @@ def test_an_archive_past_the_limit_is_refused_before_unpacking(write, monkeypatc
         load_dataset(write(files))
 
 
+def test_a_numbered_graph_goes_only_with_numbered_rows(write):
+    files = {"log.csv": csv(LOG), "kg.txt": "0 by me\n", "kg_final.txt": "1 0 8\n2 0 8\n"}
+    dataset = load_dataset(write(files))
+    assert len(dataset.graph.triples) == 1 and dataset.notes == ["not used: kg_final.txt"]
+
+
+@pytest.mark.parametrize("ids", [["10", "2", "0"], ["10", "2", "02"], ["10", "2", "9" * 30]])
+def test_ids_that_are_numbers_keep_their_text_and_their_natural_order(write, ids):
+    dataset = load_dataset(write({"a.csv": "user,item\n" + "".join(f"1,{n}\n" for n in ids * 9)}))
+    assert dataset.item_ids == sorted(ids, key=lambda text: (len(text), text))
+
+
 def test_backslashes_may_escape_quotes(write):
     dataset = load_dataset(write({"a.csv": '"user";"item"\n"1";"\\"07\\""\n"2";"08"\n'}))
     assert dataset.item_ids == ["08", '"07"']
 
 
-def test_the_two_unicode_forms_of_a_name_are_one_id(write):
-    dataset = load_dataset(write({"a.csv": "user,item\nzo\u00e9,1\nzoe\u0301,2\n"}))
-    assert dataset.user_ids == ["zo\u00e9"] and len(dataset.positives) == 2
+@pytest.mark.parametrize(
+    ("usual", "other"), [("zo\u00e9", "zoe\u0301"), ("a b", "a\u00a0b"), ("500", "500.0")]
+)
+def test_two_spellings_that_mean_the_same_are_one_id(write, usual, other):
+    dataset = load_dataset(write({"a.csv": f"user,item\n{usual},1\n{other},2\n"}))
+    assert dataset.user_ids == [usual] and len(dataset.positives) == 2
 
 
 def test_data_points_out_a_missing_value_as_an_id_and_the_other_item_column(write, capsys):

@@ -361,7 +361,7 @@ def test_long_and_many_lined_values_in_other_columns_do_no_harm(load):
     assert load(text).user_ids == ["1", "3", "5"]
 
 
-@pytest.mark.parametrize("start", ["", "u,i,r\n", "My title\n"])
+@pytest.mark.parametrize("start", ["", "u,i,r\n", "My title\n", "Ratings,2024,\n"])
 def test_numbered_columns_pass_over_a_header_or_a_title(load, start):
     dataset = load(start + "1,2,5\n3,4,5\n", "columns = { user = 1, item = 2 }")
     assert named(dataset) == {("1", "2"), ("3", "4")}

@@ -135,8 +135,14 @@ def test_a_time_split_that_leaves_almost_nothing_is_refused_with_a_remedy(load, 
 def test_a_log_in_which_almost_no_user_returns_is_refused(load, kind):
     log = large_log()
     log = log.assign(user=log.user.where(log.user < 8, 1000 + log.time))
-    with pytest.raises(InputError, match="only 8 users have an item for each part"):
+    with pytest.raises(InputError, match="8 of them have an item for each part"):
         split_for_ranking(load(log, f'split = "{kind}"'), 0)
+
+
+def test_a_log_whose_items_never_come_again_is_refused(load):
+    log = large_log().assign(item=np.arange(6000))
+    with pytest.raises(InputError, match="is the item column the right one"):
+        split_for_ranking(load(log, 'split = "user"'), 0)
 
 
 def test_labelled_rows_with_almost_no_positives_are_refused(load):

@@ -42,7 +42,9 @@ class Description(Schema):
         if self.test and self.split:
             raise ValueError("give either split or test, not both")
         if self.log and self.validation and not self.test:
-            raise ValueError("a validation file needs a test file")
+            raise ValueError(
+                "a validation file needs a test file; name one with test in a dataset TOML"
+            )
         if self.log and self.links and not self.graph:
             raise ValueError("links need a graph")
         for role, column in self.columns.items():
@@ -80,10 +82,3 @@ def parse_columns(text: str) -> dict[str, Column]:
         else:
             columns[role] = int(name) if name.isdecimal() else False if name == SKIPPED else name
     return columns
-
-
-def describe(path: Path) -> Description:
-    """Moved to `folders.describe`."""
-    from study.datasets.logs import folders
-
-    return folders.describe(path)

@@ -9,23 +9,29 @@ from pydantic import ValidationError
 
 from search_spaces.schema.toml import read_toml
 from study.datasets.logs.description import Description
-from study.datasets.tables.files import entries, locate, part_files
-from study.datasets.tables.roles import SKIPPED
+from study.datasets.tables.files import entries, locate
 from trainables.errors import InputError, first_fault
 
 TOML = "dataset.toml"
 PARTS = {
-    "log": r"(.*[._-])?train(ing)?",
-    "test": r"(.*[._-])?test(ing)?",
-    "validation": r"(.*[._-])?(val|valid|validation|dev)",
+    "log": r"(.*[._-])?train(ing)?([._-]?(data|set))?",
+    "test": r"(.*[._-])?test(ing)?([._-]?(data|set))?",
+    "validation": r"(.*[._-])?(val|valid|validation|dev)([._-]?(data|set))?",
 }
-_COMPRESSED = r"(\.(gz|bz2|zst))?"
-_ENDINGS = [
-    rf"\.(csv|tsv|txt|dat|data|inter|parquet|pq){_COMPRESSED}",
-    rf"\.(jsonl?|ndjson|rating|xlsx|npz){_COMPRESSED}|-?\*|/",
+_TABLE = r"\.(csv|tsv|txt|dat|data|inter|parquet|pq)(\.(gz|bz2|zst))?"
+_RARER = r"(\.(jsonl?|ndjson|rating|xlsx|npz)(\.(gz|bz2|zst))?|-\*)"
+"""Endings that count only where no file has a usual one, since they often lie beside a log."""
+_NOT_A_LOG = rf"readme|kg_final|item_index2entity_id|({PARTS['test']}|{PARTS['validation']})\."
+_LOGS = [
+    r".*\.inter",
+    rf"u\.data|(ratings|user_artists){_TABLE}",
+    rf"(?!{_NOT_A_LOG}).*({_TABLE}|\*)",
+    rf"(?!{_NOT_A_LOG}).*{_RARER}",
 ]
-"""A file with one of the second kind of ending is taken only where none has the first."""
-_SHARD = re.compile(r"^(part)[-._]?\d+.*|^(\w+=).*|^(.*-)\d+-of-\d+.*")
+_ABOUT = r"(?i)readme|licen|.*\.toml"
+_NUMBERED_GRAPH = r"kg_final\.txt"
+_SHARD = re.compile(r"^(part(?=[-._]?\d)|.*-(?=\d+-of-\d)).*")
+_PARTITION = re.compile(r"^(\w+=).*")
 
 
 def describe(path: Path, keys: Mapping[str, Any] | None = None) -> Description:
@@ -35,12 +41,8 @@ def describe(path: Path, keys: Mapping[str, Any] | None = None) -> Description:
     else:
         found = _of_toml(path) if path.suffix.lower() == ".toml" else _of_file(path)
     own = checked(keys or {}).model_dump(exclude_unset=True)
-    columns = own.get("columns", {})
-    is_list_of_roles = all(type(column) is int for column in columns.values())
-    if not is_list_of_roles:
-        own["columns"] = {
-            r: c for r, c in found.get("columns", {}).items() if r != SKIPPED
-        } | columns
+    if "columns" in own and "user" not in own["columns"]:  # one role is changed, not all named
+        own["columns"] = found.get("columns", {}) | own["columns"]
     return checked(found | own, f"{path}: ")
 
 
@@ -55,9 +57,7 @@ def checked(keys: Mapping[str, Any], where: str = "") -> Description:
 def unread_files(path: Path, read: Collection[Path]) -> list[str]:
     """Name what was left out of a dataset's folder, or the parts beside a lone training file."""
     if locate(path).is_dir():
-        left = [
-            each for each in entries(path) if not re.match(r"(?i)readme|licen|.*\.toml", each.name)
-        ]
+        left = [each for each in entries(path) if not re.match(_ABOUT, each.name)]
     elif is_part(path):
         left = list(filter(is_part, entries(path.parent)))
     else:
@@ -102,52 +102,71 @@ def _of_folder(folder: Path) -> dict[str, Any]:
     return _of_toml(folder / TOML) if locate(folder / TOML).exists() else _by_names(folder)
 
 
-def _by_names(folder: Path) -> dict[str, Any]:
-    """Give the folder's files their roles. The shards of one table count as one, with a `*`."""
-    if locate(folder / "_delta_log").exists():
-        raise InputError(f"{folder} is a Delta table, whose files hold deleted rows; export it")
-    if locate(folder / "_SUCCESS").exists() or folder.suffix == ".parquet":
-        return {"log": folder / "*"}
-    left = {}
-    for each in entries(folder):
-        name = _SHARD.sub(r"\1\2\3*", each.name)
-        is_plain_folder = locate(folder / name).is_dir() and not each.suffix
-        left[name.lower() + ("/" if is_plain_folder else "")] = folder / name
+class _Names:
+    """A folder's files that have no role yet. The shards of one table count as one, with a `*`."""
 
-    def take(role: str, *patterns: str) -> Path | None:
+    def __init__(self, folder: Path) -> None:
+        self.left: dict[str, Path] = {}
+        for path in entries(folder):
+            is_folder = locate(path).is_dir()
+            name = (_PARTITION if is_folder else _SHARD).sub(r"\1*", path.name)
+            is_subfolder = is_folder and name == path.name and not path.suffix
+            self.left[name.lower() + ("/" if is_subfolder else "")] = folder / name
+
+    def take(self, role: str, *patterns: str) -> Path | None:
+        """Take the one file that fits the first pattern that any fits."""
         for pattern in patterns:
-            found = [name for name in left if re.fullmatch(pattern, name)]
+            found = [name for name in self.left if re.fullmatch(pattern, name)]
             if len(found) > 1:
-                raise InputError(_several(role, [left[name] for name in found]))
+                raise InputError(_several(role, [self.left[name] for name in found]))
             if found:
-                return left.pop(found[0])
+                return self.left.pop(found[0])
         return None
 
-    def tables(stem: str) -> list[str]:
-        return [f"({stem})({ending})" for ending in _ENDINGS]
+    def take_parts(self) -> dict[str, Path | None]:
+        """Take a training part, and the held-out parts of its kind."""
+        rare = f"({_RARER}|/)"  # a lone `train/` or `train.json` is more often code or settings
+        has_rare_test = any(re.fullmatch(PARTS["test"] + rare, name) for name in self.left)
+        for ending in [_TABLE, rare] if has_rare_test else [_TABLE]:
+            if train := self.take("log", r"train\.txt", PARTS["log"] + ending):
+                same = re.escape(train.suffix.lower())
+                return {
+                    "log": train,
+                    "test": self.take("test", f"test{same}", PARTS["test"] + ending),
+                    "validation": self.take(
+                        "validation", f"valid{same}", PARTS["validation"] + ending
+                    ),
+                }
+        return {}
 
-    files = {"log": take("log", r"ratings_final\.npy", r"ratings_final\.txt")}
-    if files["log"] is None and (train := take("log", r"train\.txt", *tables(PARTS["log"]))):
-        files["log"] = train
-        for role in ("test", "validation"):  # only here: a lone `ab_test.csv` is no part of a split
-            same_kind = f"(test|valid){re.escape(train.suffix)}"
-            files[role] = take(role, f"(?={PARTS[role]}\\.){same_kind}", *tables(PARTS[role]))
-    graphs = rf"(kg_final|kg|graph|triples){_ENDINGS[0]}|.*\.kg"
-    files["graph"] = take("graph", r"kg_final\.txt", graphs)
-    if files["graph"] and files["graph"].name != "kg_final.txt":  # that one has the items' own ids
-        links = rf"(item_index2entity_id|item2entity){_ENDINGS[0]}|.*\.link"
-        files["links"] = take("links", links)
-    files["log"] = files["log"] or take(
-        "log",
-        r".*\.inter",
-        rf"u\.data|(ratings|user_artists){_ENDINGS[0]}",
-        r".*\*",
-        rf"(?!readme|{PARTS['test']}\.|{PARTS['validation']}\.).*{_ENDINGS[0]}",
-        *tables("(?!readme).*[^/]")[:1],
-        rf".*(?<!/)({_ENDINGS[1]})(?<!/)",
-    )
-    if files["log"] is None:
-        return _of_only_subfolder(folder, [path for name, path in left.items() if "/" in name])
+
+def _by_names(folder: Path) -> dict[str, Any]:
+    """Give a folder's files their roles."""
+    if locate(folder / "_delta_log").exists():
+        raise InputError(f"{folder} is a Delta table, whose files hold deleted rows; export it")
+    names = _Names(folder)
+    if labelled := names.take("log", r"ratings_final\.npy", r"ratings_final\.txt"):
+        return _found(log=labelled, graph=names.take("graph", _NUMBERED_GRAPH))
+    if parts := names.take_parts():
+        return _found(**parts, **_knowledge(names, parts["log"] == folder / "train.txt"))
+    if locate(folder / "_SUCCESS").exists() or folder.suffix == ".parquet":
+        return {"log": folder / "*"}
+    knowledge = _knowledge(names, is_numbered=False)
+    if log := names.take("log", *_LOGS):
+        return _found(log=log, **knowledge)
+    return _of_only_subfolder(folder, [path for name, path in names.left.items() if "/" in name])
+
+
+def _knowledge(names: _Names, is_numbered: bool) -> dict[str, Path | None]:
+    """`kg_final.txt` uses the item numbers of `train.txt`, so it goes with no other log."""
+    if is_numbered and (graph := names.take("graph", _NUMBERED_GRAPH)):
+        return {"graph": graph}
+    graph = names.take("graph", rf"(kg|graph|triples){_TABLE}|.*\.kg")
+    links = rf"(item_index2entity_id|item2entity){_TABLE}|.*\.link"
+    return {"graph": graph, "links": names.take("links", links) if graph else None}
+
+
+def _found(**files: Path | None) -> dict[str, Any]:
     return {role: file for role, file in files.items() if file}
 
 
@@ -155,7 +174,7 @@ def _of_only_subfolder(folder: Path, subfolders: list[Path]) -> dict[str, Any]:
     """An archive usually holds one folder, which holds the files."""
     if len(subfolders) == 1:
         return _of_folder(subfolders[0])
-    files = part_files(folder)
+    files = [file for file in entries(folder) if not re.match(_ABOUT, file.name)]
     if len(files) == 1:
         return {"log": files[0]}
     if subfolders:

@@ -49,7 +49,7 @@ class Columns:
                     "floats too large to be exact; ids must be text or whole numbers"
                 )
             column = pc.if_else(gaps, None, column).cast(pa.int64())
-        return column.cast(pa.large_string())
+        return column if column.type == pa.string() else column.cast(pa.large_string())
 
 
 def empty_as_null(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -68,7 +68,9 @@ def stacked(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
 def joined(source: str, tables: Sequence[Columns]) -> Columns:
     """Join the part-files or sheets of one table."""
     first = tables[0]
-    if other := next((table for table in tables if table.names != first.names), None):
+    if other := next(
+        (table for table in tables if table.values.keys() != first.values.keys()), None
+    ):
         raise InputError(f"{other.source} and {first.source} have different columns")
 
     def place_of(role: str, value: str) -> str:

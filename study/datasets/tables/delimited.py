@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -12,7 +13,7 @@ from study.datasets.tables.columns import Columns, empty_as_null
 from study.datasets.tables.dialect import Dialect, Row, find_dialect, fits
 from study.datasets.tables.placement import Placement, find_columns
 from study.datasets.tables.roles import Wanted
-from study.datasets.tables.text import BLOCK_BYTES, Text
+from study.datasets.tables.text import MOST_LINE_BYTES, Text
 from trainables.errors import InputError
 
 
@@ -61,7 +62,7 @@ def _parse(dialect: Dialect, width: int, places: set[int]) -> pa.Table:
             dialect.text.open_utf8(),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
-                block_size=BLOCK_BYTES,
+                block_size=MOST_LINE_BYTES,
                 skip_rows=dialect.skipped,
                 column_names=list(map(str, range(width))),
             ),
@@ -73,7 +74,7 @@ def _parse(dialect: Dialect, width: int, places: set[int]) -> pa.Table:
                 invalid_row_handler=on_other_width,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
+                column_types=dict.fromkeys(names, pa.string()),
                 include_columns=names,
                 include_missing_columns=True,
             ),
@@ -88,11 +89,23 @@ def _parse(dialect: Dialect, width: int, places: set[int]) -> pa.Table:
 
 
 def _trimmed(column: pa.ChunkedArray, dialect: Dialect) -> pa.ChunkedArray:
+    if all(_is_tidy(chunk) for chunk in column.chunks if len(chunk)):
+        return column
     may_be_quoted = dialect.quoted and dialect.text.has_quotes
     if may_be_quoted and pc.any(pc.starts_with(column, " ")).as_py():
         # Arrow keeps the quotes that follow a space, as in `"a", "b"`.
         column = pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1")
     return empty_as_null(pc.utf8_trim_whitespace(column))
+
+
+def _is_tidy(chunk: pa.StringArray) -> bool:
+    """Say whether each value starts and ends with visible ASCII, which spares a trimmed copy."""
+    _, offsets, data = chunk.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
+    if (bounds[:-1] == bounds[1:]).any():
+        return False
+    characters = np.frombuffer(data, np.int8)  # bytes past ASCII are negative
+    return all((characters[edge] > ord(" ")).all() for edge in (bounds[:-1], bounds[1:] - 1))
 
 
 def _without_blanks(
@@ -112,4 +125,4 @@ def _without_blanks(
 
 def _with_any_mark(name: str) -> pa.Array:
     """The second of two joined files may start with a byte-order mark, even before a quote."""
-    return pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"'], pa.large_string())
+    return pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"'])

@@ -20,9 +20,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from study.datasets.tables.placement import DATE, GAPS, NUMBER, SAMPLE_ROWS, Sample
+from study.datasets.tables.placement import DATE, GAPS, NUMBER, SAMPLE_ROWS, WITH_A_DIGIT, Sample
 from study.datasets.tables.roles import Wanted
-from study.datasets.tables.text import BLOCK_BYTES, LINES_TO_HEADER, Text
+from study.datasets.tables.text import BLOCK_BYTES, LINES_TO_HEADER, MOST_LINE_BYTES, Text
 from trainables.errors import InputError
 
 _SPACES, _STAND_IN = "  ", "\x1f"
@@ -35,7 +35,7 @@ _REWRITES: dict[str, Callable[[str], str]] = {
 _NEVER_QUOTED = {".inter", ".kg", ".link"}
 
 Row = Sequence[str]
-csv.field_size_limit(BLOCK_BYTES)
+csv.field_size_limit(MOST_LINE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -164,12 +164,16 @@ def _without_usual_header(dialect: Dialect, wanted: Wanted) -> Dialect:
 
 
 def _is_header(sample: Sample, wanted: Wanted, separator: str) -> bool:
-    """A header has no number, and has a usual name or stands out from the values below it."""
+    """A header has a usual name, or words that stand out from the values below them."""
     cells = [cell.strip() for cell in sample.header]
     filled = [cell for cell in cells if cell]
     if separator == "," and len(cells) > 2 and filled == list(map(str, range(len(filled)))):
         return True  # what pandas writes for columns with no names
-    if len(wanted.needed) == 1 or any(NUMBER.fullmatch(c) or DATE.fullmatch(c) for c in cells):
+    if len(wanted.needed) == 1:
+        return False
+    if cells[0].isalpha() and cells[0].lower() not in GAPS and sample.mostly(0, NUMBER, 0.99):
+        return True
+    if any(NUMBER.fullmatch(c) or DATE.fullmatch(c) for c in cells):
         return False
     named = {n for found in wanted.matches(cells).values() for n in found if len(cells[n]) > 1}
     if any(cells[n] not in sample.values(n) for n in named):
@@ -177,11 +181,10 @@ def _is_header(sample: Sample, wanted: Wanted, separator: str) -> bool:
     words = [n for n, cell in enumerate(cells) if cell.lower() not in GAPS]
     if wanted.in_order:  # a graph's tails mix words and numbers
         return sample.mostly(0, NUMBER, 0.99) or len(filled) != len(wanted.needed)
-    digit = re.compile(r".*\d.*")
-    plain = [n for n in words if not digit.fullmatch(cells[n])]
+    plain = [n for n in words if not WITH_A_DIGIT.fullmatch(cells[n])]
     return (
         any(sample.mostly(n, NUMBER, 0.99) for n in words)
-        or any(sample.mostly(n, digit, 0.99) for n in plain)
+        or any(sample.mostly(n, WITH_A_DIGIT, 0.99) for n in plain)
         or (plain == words and not wanted.numbered and not wanted.assumed)
     )
 

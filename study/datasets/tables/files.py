@@ -1,5 +1,6 @@
 """Files in folders and zip archives, and the limits on their size."""
 
+import re
 import zipfile
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -39,18 +40,18 @@ def locate(path: Path) -> Path | zipfile.Path:
     for archive in [path, *path.parents]:
         if archive.suffix.lower() == ".zip" and archive.is_file():
             try:
-                return zipfile.Path(archive).joinpath(*path.relative_to(archive).parts)
+                opened = zipfile.ZipFile(archive)
             except (OSError, zipfile.BadZipFile) as error:
                 raise InputError(f"cannot read {archive}: {error}") from error
+            top = "./" if all(name.startswith("./") for name in opened.namelist()[:1]) else ""
+            return zipfile.Path(opened, top).joinpath(*path.relative_to(archive).parts)
     return path
 
 
 def entries(folder: Path) -> list[Path]:
     """List a folder, without hidden files and markers such as `_SUCCESS` and `__MACOSX`."""
-    paths = (folder / entry.name for entry in locate(folder).iterdir())
-    return sorted(
-        path for path in paths if path.name[:1] not in ("._~" if not path.suffix else ".~")
-    )
+    names = (entry.name for entry in locate(folder).iterdir())
+    return sorted(folder / name for name in names if not re.fullmatch(r"[.~].*|_[^.]*|", name))
 
 
 def part_files(path: Path) -> list[Path]:

@@ -21,24 +21,39 @@ def in_natural_order(column: pa.ChunkedArray) -> Numbered:
 
     The ids stay as they are written, unless one of them is written in two ways.
     """
+    if (values := _as_small_integers(column)) is not None:
+        is_used = np.bincount(values) > 0
+        ids = pa.array(np.flatnonzero(is_used)).cast(pa.large_string())
+        return Numbered((is_used.cumsum() - 1)[values], ids)
     encoded = column.dictionary_encode().combine_chunks()
-    spellings, canonical = encoded.dictionary, _canonical(encoded.dictionary)
-    if len(canonical.unique()) < len(spellings):
-        spellings = canonical
-    ids = spellings.unique()
+    ids, canonical = encoded.dictionary, _canonical(encoded.dictionary)
+    if not canonical.equals(ids) and len(canonical.unique()) < len(ids):
+        return in_natural_order(pa.chunked_array([canonical.take(encoded.indices)]))
     keys = pa.table({"length": pc.utf8_length(ids), "text": ids})
-    ids = ids.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
-    numbers = pc.index_in(spellings, ids).to_numpy().astype(np.int64)
-    return Numbered(numbers[encoded.indices.to_numpy()], ids)
+    order = pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]).to_numpy()
+    return Numbered(order.argsort().take(encoded.indices.to_numpy()), ids.take(order))
+
+
+def _as_small_integers(column: pa.ChunkedArray) -> NDArray[np.int64] | None:
+    """Read ids that are all small plain integers, which can be numbered without hashing."""
+    if not all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in (column[:100], column)):
+        return None
+    lengths = pc.binary_length(column)
+    is_padded = pc.and_(pc.starts_with(column, "0"), pc.greater(lengths, 1))
+    if pc.max(lengths).as_py() > len(str(len(column))) or pc.any(is_padded).as_py():
+        return None
+    values = column.cast(pa.int64()).to_numpy()
+    return values if values.max() <= len(values) else None
 
 
 def places_among(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> pa.Array:
     """Find each id among the known ones, in any of its spellings. An unknown id gets null."""
-    return pc.index_in(_canonical(ids), _canonical(known))
+    return pc.index_in(*(_canonical(each.cast(pa.large_string())) for each in (ids, known)))
 
 
 def _canonical(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """pandas writes `500` as `500.0` in a column with a gap, and Unicode has two forms of `é`."""
+    """Spell alike the ids that look alike, and `500.0`, which pandas writes beside a gap."""
     if not pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
-        ids = pa.array([unicodedata.normalize("NFC", text) for text in ids.to_pylist()], ids.type)
-    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
+        texts = (unicodedata.normalize("NFC", text) for text in ids.to_pylist())
+        ids = pa.array([text.replace("\u00a0", " ") for text in texts], ids.type)
+    return pc.replace_substring_regex(ids, r"^(-?\d+)[.,]0$", r"\1")

@@ -20,7 +20,7 @@ def holds_lists(text: Text, wanted: Wanted) -> bool:
     """Tell lists from a table, whose lines are all as wide and whose users come again."""
     if wanted.lists in ("never", "always"):
         return wanted.lists == "always"
-    start = _first_list(text)
+    start = _first_list(text, wanted)
     lines = [line for line in text.head[start:] if line.strip()]
     strays = sum(not re.match(_LIST, line) for line in lines)
     has_header = any(wanted.is_header(re.split(r"[\s,;|]", line)) for line in text.head[:start])
@@ -37,19 +37,18 @@ def holds_lists(text: Text, wanted: Wanted) -> bool:
     return not (is_even and mode(widths) > 2 and (users_repeat or strays))
 
 
-def _first_list(text: Text) -> int:
-    """Count the lines of a title or header above lists of numbers."""
-    return next((n for n, line in enumerate(text.head) if re.match(r"\s*\d", line)), 0)
+def _first_list(text: Text, wanted: Wanted) -> int:
+    """Count the lines of a title or header above the lists."""
+    are_numbers = [bool(re.match(r"\s*\d", line)) for line in text.head]
+    if wanted.lists != "always" or 2 * sum(are_numbers) > len(are_numbers):
+        return are_numbers.index(True) if any(are_numbers) else 0
+    first_word = text.head[0].translate(_PUNCTUATION).split()[:1]
+    return int(Wanted(["user"]).is_header(first_word))
 
 
 def read_lists(text: Text, wanted: Wanted) -> Columns:
     """Read lists as a user and an item column. Ids are digits, unless lists were asked for."""
-    start = _first_list(text)
-    if (
-        not all(re.match(r"\s*(\d|$)", line) for line in text.head[start:])
-        and wanted.lists == "always"
-    ):
-        start = 0
+    start = _first_list(text, wanted)
     with text.open() as file:
         content = file.read()
     Size(text.name).add(max(content.count(" ") + content.count("\t") - content.count("\n"), 0))

@@ -12,11 +12,13 @@ from trainables.errors import InputError
 SAMPLE_ROWS = 200
 GAPS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-")
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+WITH_A_DIGIT = re.compile(r".*\d.*")
 DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d\d(\d\d)?|\d{4}-[01]\d)([T ,].*)?"
     r"|(\w{3,9},? )?(\d\d?\.?[- ][^\W\d]{3,9}\.?|[^\W\d]{3,9}\.? \d\d?\w{0,2}),?[- ]\d\d(\d\d)?\b.*"
-    r"|(19|20)\d\d[01]\d[0-3]\d(T?\d{6}Z?)?"
+    r"|(19|20)\d\d[01]\d[0-3]\d(T?\d{6}Z?)?|\d\d? \d\d?, \d{4}"
 )
+_DECIMAL = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 _UNIX_TIME = re.compile(r"(1\d|[89])\d{8}(\d{3}){0,3}(\.\d+)?")
 _LIKE_A_TIME = re.compile(r"(?i:([\W_]date|timestamp|[ _](at|time|ts)))$|[a-z](At|Time|Date)$")
 _LIKE_AN_ID = re.compile(r"(?i)(id|no|number|code)$")
@@ -131,12 +133,13 @@ def _with_assumed(wanted: Wanted, sample: Sample) -> Wanted:
     found = wanted.matches(sample.header)
     filled = [n for n, cell in enumerate(sample.header or sample.rows[0]) if cell.strip()]
     is_named = any(found[role] or role in wanted.named for role in wanted.needed[:2])
+    ends_in_numbers = all(sample.mostly(n, _DECIMAL, 0.5) for n in filled[2:])
     numbers = {}
     if wanted.in_order and len(filled) == len(wanted.needed):
         roles = [role for role in wanted.needed if not found[role]]
         free = [n + 1 for n in filled if [n] not in found.values()]
         numbers = dict(zip(roles, free, strict=False))
-    elif not is_named and 2 <= len(filled) <= len(wanted.assumed):
+    elif not is_named and 2 <= len(filled) <= len(wanted.assumed) and ends_in_numbers:
         numbers = dict(zip(wanted.assumed, range(1, len(filled) + 1), strict=False))
     return replace(wanted, named={**numbers, **wanted.named})
 
@@ -173,15 +176,22 @@ def _missing(role: str, placement: Placement) -> str:
     if role not in guess.places or not {"user", "item"} <= guess.places.keys():
         return f"{cause}, and no other column could be the {role}"
     user, item = guess.places["user"], guess.places["item"]
+    if (
+        re.search(r"(?i)(items|ids|list|seq|sequence)$", sample.names[item])
+        and len(sample.names) == 2
+    ):
+        return f"{cause}; if each line is a user and their items, add --columns user,items"
     if {"user", "item"} & placement.places.keys():
         return f"{cause}; name the roles, as in {guess.option()}"
     remedies = [
         f"if the user comes before the item, add {guess.option()}",
         f"if the item comes first, {guess.option(user=item, item=user)}",
     ]
-    if not sample.header and len(set(sample.values(0))) == len(sample.rows):
+    has_digits = any(sample.mostly(n, WITH_A_DIGIT) for n in range(len(sample.names)))
+    users_repeat = len(set(sample.values(0))) < len(sample.rows)
+    if not (sample.header or users_repeat or "time" in guess.places):
         remedies.append("if each line is a user and their items, --columns user,items")
-    elif sample.header and not placement.places:
+    elif sample.header and not (placement.places or has_digits):
         unnamed = replace(guess, sample=replace(sample, header=[], rows=[sample.header]))
         remedies.append(f"if that line is no header, {unnamed.option()}")
     return "\n  ".join([cause, *remedies])
@@ -203,6 +213,7 @@ def _guess(placement: Placement) -> Placement:
     likeliest = sorted(free, key=unlike_an_id)[: len(open_roles)]
     places |= zip(open_roles, sorted(likeliest), strict=False)
     candidates = {
+        "label": [n for n in free if not sample.header and set(sample.values(n)) == {"0", "1"}],
         "rating": list(filter(like_ratings, [] if sample.header else free)),
         "time": list(filter(sample.has_times, free)),
     }

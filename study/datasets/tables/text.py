@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 import chardet
@@ -14,7 +15,8 @@ from study.datasets.tables.files import Size, is_compressed, open_bytes
 from trainables.errors import InputError
 
 LINES_TO_HEADER = 50
-BLOCK_BYTES = 1 << 24
+MOST_LINE_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _NOT_ASCII = re.compile(rb"[\x80-\xff][^\r\n]{0,1000}")
 
@@ -41,9 +43,9 @@ class Text:
 
     @cached_property
     def head(self) -> list[str]:
-        """The lines of about its first megabyte."""
+        """Its first lines: a quarter of a megabyte, and enough to reach a header."""
         with self.open() as file:
-            return file.readlines(1 << 20)
+            return file.readlines(1 << 18) + list(islice(file, LINES_TO_HEADER))
 
     def holding(self, content: str) -> "Text":
         """Return a text of the same name with other content."""
@@ -58,14 +60,15 @@ class Text:
 
 def open_text(path: Path, size: Size) -> Text:
     """Count a file's lines against the limit, and find its encoding from its first accented one."""
-    start, accented, has_quotes = b"", b"", False
+    start, accented, has_quotes, line_bytes = b"", b"", False, 0
     size.add(rows=-LINES_TO_HEADER)
     with open_bytes(path) as file:
         while block := file.read(BLOCK_BYTES):
             lines = block.count(b"\n") or block.count(b"\r")
             size.add(lines, len(block) if is_compressed(path) else 0)
-            if not lines and len(block) == BLOCK_BYTES:
-                raise InputError(f"{path} has a line of over 16 MB; a table has a row a line")
+            line_bytes = 0 if lines else line_bytes + len(block)
+            if line_bytes >= MOST_LINE_BYTES:
+                raise InputError(f"{path} has a line of over 4 MB; a table has a row a line")
             start, has_quotes = start or block[:1000], has_quotes or b'"' in block
             if not accented and not block.isascii() and (found := _NOT_ASCII.search(block)):
                 accented = block[max(0, found.start() - 1000) : found.end() + 1]

@@ -21,7 +21,7 @@ from study.datasets.tables.columns import Columns, empty_as_null
 from study.datasets.tables.files import Size, open_seekable
 from study.datasets.tables.placement import SAMPLE_ROWS, Placement, Sample, find_columns
 from study.datasets.tables.roles import Wanted
-from study.datasets.tables.text import BLOCK_BYTES, Text
+from study.datasets.tables.text import MOST_LINE_BYTES, Text
 from trainables.errors import InputError
 
 _PLAIN_TYPES = (
@@ -68,7 +68,9 @@ def _plain(column: pa.ChunkedArray, role: str, placement: Placement) -> pa.Chunk
         (*_PLAIN_TYPES, *(("timestamp", "date") if role == "time" else ()))
     ):
         where, name = placement.sample.where, placement.names[role]
-        raise InputError(f"{where}: the {role} column {name!r} holds {column.type} values")
+        raise InputError(
+            f"{where}: the {role} column {name!r} holds {str(column.type)[:30]} values"
+        )
     return empty_as_null(column.cast(pa.large_string())) if "string" in str(column.type) else column
 
 
@@ -134,7 +136,7 @@ def open_json_lines(text: Text) -> TypedTable:
         schema = pa.schema({header[n]: type_of(role, header[n]) for role, n in places.items()})
         return pyarrow.json.read_json(
             text.open_utf8(),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=BLOCK_BYTES),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=MOST_LINE_BYTES),
             pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
         ).columns
 

@@ -22,6 +22,7 @@ _CLOCK = (
     r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?i:[ap]m)?\s*(?:Z|UTC|GMT)?(?:[+-]\d\d(?::?\d\d)?)?"
 )
 _COMPACT = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
+_AMAZON_DATE = r"^(\d\d?) (\d\d?), (\d{4})$"
 _DAY_FIRST = "%d/%m"
 _MONTH_FIRST = "%m/%d"
 _YEAR_FIRST = "%y/%m/%d"
@@ -35,8 +36,12 @@ _MOMENTS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+def _is_text(column: pa.ChunkedArray) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
 def _text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    if column.type not in (pa.string(), pa.large_string()):
+    if not _is_text(column):
         return None
     text = pc.utf8_trim_whitespace(column)
     return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(GAPS, text.type)), None, text)
@@ -144,12 +149,12 @@ def _clock_seconds(clock: str) -> float:
 
 
 def _moments_as_seconds(moments: pa.ChunkedArray) -> np.ndarray:
-    return _floats(moments.cast(pa.int64())) / 1e6
+    return moments.cast(pa.int64()).to_numpy() / 1e6
 
 
 def _as_plain_times(column: pa.ChunkedArray) -> np.ndarray | None:
     """Read a column of texts that are all whole numbers, or all ISO dates, in one cast."""
-    for kind in (pa.int64(), *_MOMENTS) if column.type == pa.large_string() else ():
+    for kind in (pa.int64(), *_MOMENTS) if _is_text(column) else ():
         with suppress(pa.ArrowInvalid):
             column[:100].cast(kind)  # a cast is slow to fail
             values = column.cast(kind)
@@ -167,6 +172,7 @@ def times(table: Columns, day_first: bool | None = None, decimal: str | None = N
     if (text := _text(column)) is None:
         return _floats(column)
     text = pc.replace_substring_regex(text, _COMPACT, r"\1-\2-\3T\4:\5:\6")
+    text = pc.replace_substring_regex(text, _AMAZON_DATE, r"\3-\1-\2")
     if not pc.any(
         pc.match_substring_regex(text, r"\d[-/:]\d|\d\. ?\d\d?\. ?\d|[A-Za-z]{3}")
     ).as_py():
