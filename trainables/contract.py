@@ -32,9 +32,10 @@ def _expect(holds: object, otherwise: str) -> None:
 
 def method_for(name: str) -> Method:
     """Return the part as a method, beside the simplest other part that completes it."""
-    is_loss = (
-        issubclass(Plugin.read(name).load(), Loss) if is_plugin(name) else name.upper() in LOSSES
-    )
+    if is_plugin(name):
+        is_loss = issubclass(Plugin.read(name).load(), Loss)
+    else:
+        is_loss = name.lower() in map(str.lower, LOSSES)
     if is_loss:
         return Method("MF", name, {"train.batch_size": 16})
     trains = issubclass(find_encoder(name).cls, TrainableModel)

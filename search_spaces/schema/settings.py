@@ -117,7 +117,8 @@ def has_settings(dataset: str) -> bool:
 
 
 def stored_rules(dataset: str, recipe: Recipe) -> list[SettingsRule]:
-    """Return the rules for any dataset, then this dataset's own, then the recipe's."""
-    names = ["default.toml", "rcl.toml", f"datasets/{dataset}.toml", f"{recipe}.toml"]
+    """Return the rules for any dataset, then this dataset's own, the authors' and the recipe's."""
+    names = ["default.toml", "rcl.toml", f"datasets/{dataset}.toml", "authors.toml"]
+    names += [f"{recipe}.toml", f"{recipe}-methods.toml"]
     files = [FOLDER / name for name in names if (FOLDER / name).is_file()]
     return [rule for file in files for rule in read_toml(file, _File).settings]

@@ -149,6 +149,9 @@ def relative_method(name: str, folder: Path) -> str:
 
 def split_method(name: str) -> list[str]:
     """Split `ENCODER+LOSS`, `ENCODER-LOSS` for built-in parts, or an encoder with no loss."""
+    for encoder in (each for each in ENCODERS if "+" in each):  # as in LightGCN++
+        if parts := re.fullmatch(rf"({re.escape(encoder)})(?:\s*[+-](.+))?", name, re.IGNORECASE):
+            return [part.strip() for part in parts.groups() if part]
     if pair := re.fullmatch(r"(.+?:\w+|[^/:+]+)\s*\+(.+)", name):  # a path may hold a `+` too
         return [part.strip() for part in pair.groups()]
     if is_plugin(name) or name.lower() in map(str.lower, ENCODERS):

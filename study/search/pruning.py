@@ -28,11 +28,14 @@ class Pruner(optuna.pruners.BasePruner):
         if not self._method.has_epochs:
             return False
         method = self._method_of(trial)
+        dip = method.parts["encoder"].cls.dip_epochs
+        if (trial.last_step or 0) < dip:
+            return False
         if schedule := _falling_schedule(method):
             return self._cannot_catch_up(trial, schedule, study.get_trials(deepcopy=False))
         # Like stopping, the first cut waits for a slow starter's steps.
         steps = method.settings().get("train.patience_steps", 0)
-        first_cut = max(_FIRST_EPOCH, math.ceil(steps / method.steps_an_epoch(self._data)))
+        first_cut = max(_FIRST_EPOCH, dip, math.ceil(steps / method.steps_an_epoch(self._data)))
         return optuna.pruners.SuccessiveHalvingPruner(first_cut, _KEPT_ONE_IN).prune(study, trial)
 
     def _method_of(self, trial: FrozenTrial) -> Method:

@@ -49,3 +49,11 @@ def test_under_a_falling_rate_a_late_riser_and_a_long_schedule_survive_and_a_lag
     long = ({"train.epochs": 12}, [0.1, 0.2, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.7, 0.75, 0.8])
     laggard = ({}, [0.1, 0.2, 0.25, 0.3, 0.32, 0.33])
     assert replay(method, [*leaders, late_riser, long, laggard]) == [None] * 5 + [2]
+
+
+@pytest.mark.parametrize(("encoder", "cut"), [("EGCF", 25), ("SimGCL", 2)])
+def test_no_trial_is_cut_within_a_dip_that_its_model_declares(encoder, cut):
+    method = Method(encoder, "BPR", {"train.patience_steps": 0})
+    dipping = [0.6] * 20 + [0.75] * 10
+    trials = [({}, [0.7] * 30), ({}, dipping), ({}, [0.1] * 30)]
+    assert replay(method, trials) == [None, None if encoder == "EGCF" else cut, cut]

@@ -149,7 +149,7 @@ def scores_of(encoder, settings, pairs):
 
 
 def test_item_knn_matches_the_dense_formula(dense, monkeypatch):
-    monkeypatch.setattr("trainables.encoders.closed_form.item_knn._PAIRS_AT_ONCE", 2000)
+    monkeypatch.setattr("trainables.encoders.closed_form.neighbours._PAIRS_AT_ONCE", 2000)
     seen, pairs = dense
     with np.errstate(invalid="ignore"):
         weights = np.nan_to_num(np.corrcoef(seen.T)).clip(min=0)

@@ -38,6 +38,18 @@ METHODS = [
     Method("wLightGCN", "PCL", SHORT | {"encoder.layer_weights": "fixed", "encoder.alpha0": 0.2}),
     Method("NGCF", "BPR", SHORT),  # with dropout, whose draws follow the graph's cache order
     Method("KGAT", "CE", SHORT),
+    *(Method(name) for name in ("EDLAE", "DAN", "RP3beta")),
+    Method("ItemKNN", None, {"encoder.similarity": "cosine"}),
+    *(Method(name, None, {"encoder.rank": 4}) for name in ("GF-CF", "BSPM", "ChebyCF")),
+    Method("iALS", None, {"train.epochs": 3, "encoder.dim": 8}),
+    Method("Mult-VAE", None, {"train.epochs": 3, "encoder.hidden": 16, "encoder.dim": 8}),
+    Method("SGL", "BSL", SHORT | {"encoder.sampled_nodes": 32}),
+    Method("SimGCL", "DirectAU", SHORT),
+    Method("XSimGCL", "PSL", SHORT | {"loss.samples": 16}),
+    Method("NCL", "CCL", SHORT | {"loss.samples": 16, "encoder.clusters": 2, "encoder.warm_up": 2}),
+    Method("LightGCL", "SL@K", SHORT | {"loss.samples": 32, "loss.period": 1}),
+    Method("LightGCN++", "SSM", SHORT | {"loss.samples": 16, "loss.batch_share": 0.5}),
+    Method("EGCF", "BPR", SHORT),
 ]
 
 

@@ -61,6 +61,8 @@ class Model(nn.Module, ABC):
     """Whether it has any randomness. If not, the repeats on one split share a cell."""
     uses_gpu: ClassVar[bool] = True
     """Whether a GPU is of use to it. If not, it stays on the CPU."""
+    dip_epochs: ClassVar[int] = 0
+    """Its score may sag below an early peak until this epoch, so nothing stops it before then."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()

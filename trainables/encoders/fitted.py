@@ -1,6 +1,7 @@
 """Models that learn without a loss: once, in `fit`, or an epoch at a time, in `train_epoch`."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -69,6 +70,9 @@ class IterativeModel(Model):
 
     The trainer stops it early, saves it and resumes it, like a model that takes gradient steps.
     """
+
+    optimisers: Sequence[torch.optim.Optimizer] = ()
+    """Any that `train_epoch` steps, so that a checkpoint holds their state."""
 
     @abstractmethod
     def train_epoch(self) -> float | Tensor:

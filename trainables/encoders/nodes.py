@@ -59,11 +59,12 @@ class BatchNodes:
         runs = [self._place_of_node[run] for ids in sides for run in ids.split(pairs)]
         kept, places = zip(*(kernels.distinct(run, len(first)) for run in runs), strict=True)
         views = [take(view, torch.cat(kept), list(map(len, kept))) for view in (first, second)]
+        shares = [len(run) / len(ids) for ids in sides for run in ids.split(pairs)]
         terms = [
-            _info_nce(one, other, named, tau) * len(named)
-            for one, other, named in zip(*views, places, strict=True)
+            _info_nce(one, other, named, tau) * share
+            for one, other, named, share in zip(*views, places, shares, strict=True)
         ]
-        return torch.stack(terms).sum() / len(self.batch.users)
+        return torch.stack(terms).sum()
 
     def _as_nodes(self, users: Tensor, items: Tensor) -> Tensor:
         return torch.cat([users, items + self.n_users])

@@ -1,13 +1,13 @@
 """The base class of every loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from trainables.batch import Batch, BatchKind, BatchSpec, BatchVectors
+from trainables.batch import Batch, BatchKind, BatchSpec, BatchVectors, Vectors
 from trainables.data import TrainingData
 from trainables.needs import Needs, Sizes
 from trainables.settings import Settings, TrainSettings
@@ -55,6 +55,9 @@ class Loss(nn.Module, ABC):
     @abstractmethod
     def forward(self, output: Any, batch: Batch) -> Tensor:
         """Return the loss of one batch, or of one block of it, as a single number."""
+
+    def end_epoch(self, epochs_done: int, vectors: Callable[[], Vectors]) -> None:
+        """Update any buffers after an epoch. `vectors()` gives every user's and item's vector."""
 
     def over_blocks(self, output: BatchVectors, batch: Batch) -> Tensor:
         """Return the mean of `forward` over the batch's blocks, each weighted by its length.

@@ -1,6 +1,7 @@
 """Softmax losses over cosines."""
 
-from typing import Any
+import math
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +13,7 @@ from trainables.batch import Batch, BatchVectors
 from trainables.kernels import shared_negatives
 from trainables.kernels.contrastive import info_nce
 from trainables.losses.base import Loss
+from trainables.losses.sampled import Groups, SoftmaxLoss
 
 
 class MSCL(Loss):
@@ -46,38 +48,36 @@ class MSCL(Loss):
     over_blocks = forward
 
 
-class SampledSoftmax(Loss):
-    """Softmax over a pair's own item and uniformly drawn ones (Wu et al., 2024)."""
+class SampledSoftmax(SoftmaxLoss):
+    """Softmax over a pair's own item and sampled ones (Wu et al., 2024)."""
 
-    class Config(Loss.Config):
+    class Config(SoftmaxLoss.Config):
         tau: float = Field(0.2, ge=1e-3)
         """The temperature."""
         samples: int = Field(512, ge=2, le=4096)
-        """Uniform negatives a pair. That many pairs share them."""
+        """Negatives a pair. That many pairs share them."""
+        log_q_form: Literal["standard", "corrected"] = "standard"
+        """`corrected` takes the pair's item out of the sum, as in Khrylchenko et al. (2025)."""
 
-        def implied(self) -> dict[str, Any]:
-            return {"encoder.ranking": "cosine"}
+        def inert(self) -> set[str]:
+            inert = super().inert()
+            return inert | {"log_q_form"} if "log_q" in inert or not self.log_q else inert
 
-    ranges = {
-        "tau": {"low": 0.05, "high": 2.0, "log": True},
-        "samples": {"choices": [128, 512, 2048]},
-    }
-
-    in_batch = False
-
-    @property
-    def negatives(self) -> int:
-        return self.config.samples
+    def of_pairs(self, groups: Groups) -> Tensor:
+        config = self.config
+        gaps = self.log_partition(groups) - groups.positive_cosines / config.tau
+        if not (config.log_q and config.from_batch):
+            return F.softplus(gaps)
+        own_chances = self.chances[groups.items]
+        if config.log_q_form == "standard":
+            return F.softplus(gaps + own_chances.log())
+        # Now the log of (the sum over every other item) over (the pair's own term).
+        other_chances = (len(self.chances) - own_chances).clamp(min=1e-6)
+        gaps = gaps + (other_chances / config.samples).log()
+        return gaps.detach().sigmoid() * (gaps + math.log(config.samples))
 
     def forward(self, output: BatchVectors, batch: Batch) -> Tensor:
-        tau = self.config.tau
-        if kernels.compiled(output.users):
+        if kernels.compiled(output.users) and not self.config.from_batch:
             vectors = output.users, output.items, output.negatives
-            return shared_negatives.sampled_softmax(*vectors, tau)
-        unit = BatchVectors(
-            F.normalize(output.users) / tau,
-            F.normalize(output.items),
-            F.normalize(output.negatives, dim=2),
-            output.more_items,
-        )
-        return F.softplus(unit.negative_scores.logsumexp(1) - unit.positive_scores).mean()
+            return shared_negatives.sampled_softmax(*vectors, self.config.tau)
+        return super().forward(output, batch)

@@ -23,7 +23,6 @@ from trainables.metrics import selection_score
 from trainables.settings import TrainSettings
 from trainables.storage.records import Epoch
 from trainables.training.checkpoint import Checkpoint, load_tensors, save_tensors
-from trainables.training.checkpoint import is_whole as is_whole
 from trainables.training.step import GradientLearner
 from trainables.training.timing import timed
 
@@ -57,7 +56,11 @@ class OwnLearner:
 
     model: IterativeModel
     steps: int = 1
-    optimisers: Sequence[torch.optim.Optimizer] = ()
+
+    @property
+    def optimisers(self) -> Sequence[torch.optim.Optimizer]:
+        """Every optimiser whose state a checkpoint must hold."""
+        return self.model.optimisers
 
     def train_epoch(self, epochs_done: int, rng: np.random.Generator) -> dict[str, float]:
         """Run the model's epoch, and return its objective as `loss`."""
@@ -134,7 +137,7 @@ class Trainer:
         cap, patience = self.settings.epochs, self._patience()
         task = task_of(watched)
         scores = [selection_score(epoch.metrics, task) for epoch in self.history]
-        while len(scores) < min(cap, _best_epoch(scores) + patience):
+        while len(scores) < min(cap, max(_best_epoch(scores), self.model.dip_epochs) + patience):
             epoch = self._train_epoch().replace(metrics=self.score(watched))
             scores.append(selection_score(epoch.metrics, task))
             if _best_epoch(scores) == len(scores):
@@ -194,7 +197,7 @@ class Trainer:
         done = len(self.history)
         rng = seed_everything(*self.entropy, done + 1)
         self.modules.train()
-        terms, seconds = timed(lambda: self.learner.train_epoch(done, rng), self.device)
+        terms, seconds = timed(lambda: self._learn(done, rng), self.device)
         loss = terms.pop("loss")
         if not math.isfinite(loss):
             raise Diverged(f"the loss became {loss} in epoch {done + 1}")
@@ -206,6 +209,15 @@ class Trainer:
             loss=loss,
         )
         return epoch.replace(terms=terms) if terms else epoch
+
+    def _learn(self, epochs_done: int, rng: np.random.Generator) -> dict[str, float]:
+        """Run an epoch's updates. A loss with vectors then sees them, as ranking would."""
+        terms = self.learner.train_epoch(epochs_done, rng)
+        loss: Any = getattr(self.modules, "loss", None)
+        if loss is not None and loss.needs_vectors:
+            with torch.no_grad():
+                loss.end_epoch(epochs_done + 1, lambda: self.model.eval().all_vectors())
+        return terms
 
     def _finish_epoch(self, epoch: Epoch, on_epoch: OnEpoch) -> None:
         self.history.append(epoch)

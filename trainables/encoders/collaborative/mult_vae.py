@@ -1,0 +1,119 @@
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from trainables.batch import Vectors
+from trainables.data import TrainingData
+from trainables.encoders import DotProductModel, IterativeModel
+from trainables.needs import Needs, Sizes, to_rank, to_train_table
+
+
+class _Histories(NamedTuple):
+    """Some users' items, end to end. `owners` is each item's place among those users."""
+
+    items: Tensor
+    owners: Tensor
+    starts: Tensor
+
+
+class MultVAE(IterativeModel, DotProductModel):
+    """A variational autoencoder with a multinomial likelihood (Liang et al., 2018)."""
+
+    class Config(DotProductModel.Config):
+        hidden: int = Field(600, ge=0, le=4096)
+        """The width of the encoder's and the decoder's hidden layer, or 0 for none."""
+        dim: int = Field(200, ge=1, le=4096)
+        """The width of the latent vector."""
+        dropout: float = Field(0.5, ge=0, lt=1)
+        """The share of a history that is hidden from the encoder."""
+        kl_weight: NonNegativeFloat = 0.2
+        """The cap on the weight of the KL divergence."""
+        anneal_steps: PositiveInt = 200_000
+        """Until it meets that cap, the weight is the steps taken over this."""
+        users_a_step: PositiveInt = 500
+        """The batch size."""
+        lr: PositiveFloat = 1e-3
+        """Adam's learning rate."""
+
+    ranges = {
+        "hidden": {"choices": [0, 600]},
+        "dim": {"low": 32, "high": 512, "log": True},
+        "dropout": {"low": 0.2, "high": 0.8},
+        "kl_weight": {"low": 0.02, "high": 1.0, "log": True},
+        "lr": {"low": 1e-4, "high": 1e-2, "log": True},
+    }
+    steps: Tensor
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.seen = data.interactions.matrix()
+        hidden, dim = config.hidden, config.dim
+        self.first = nn.Parameter(torch.empty(self.n_items, hidden or 2 * dim))
+        self.first_bias = nn.Parameter(torch.empty(hidden or 2 * dim))
+        self.encoder = nn.Sequential(*[nn.Tanh(), nn.Linear(hidden, 2 * dim)] if hidden else [])
+        self.decoder = nn.Sequential(*[nn.Linear(dim, hidden), nn.Tanh()] if hidden else [])
+        self.last = nn.Linear(hidden or dim, self.n_items)
+        for parameter in self.parameters():
+            if parameter.ndim == 2:
+                nn.init.xavier_uniform_(parameter)
+            else:
+                nn.init.normal_(parameter, std=1e-3)
+        self.register_buffer("steps", torch.tensor(0))
+        self.optimisers = [torch.optim.Adam(self.parameters(), config.lr, fused=True)]
+
+    @classmethod
+    def needs(cls, config: Config, sizes: Sizes) -> Needs:
+        width = config.hidden or config.dim
+        tables = to_train_table(sizes.items, width + (config.hidden or 2 * config.dim))
+        batch = min(config.users_a_step, sizes.users)
+        decoding = sizes.users * sizes.items * (4e-9 + 2e-10 * width)
+        return to_rank(sizes, width) + Needs(
+            memory=tables.memory + 16 * batch * sizes.items,
+            step_seconds=decoding + tables.step_seconds * sizes.users / batch,
+        )
+
+    def train_epoch(self) -> Tensor:
+        (optimiser,), losses = self.optimisers, []
+        for users in torch.randperm(self.n_users).split(self.config.users_a_step):
+            optimiser.zero_grad()
+            loss = self.objective(users)
+            loss.backward()
+            optimiser.step()
+            self.steps += 1
+            losses.append(loss.detach())
+        return torch.stack(losses).mean()
+
+    def objective(self, users: Tensor) -> Tensor:
+        """Return the mean over these users of the negative evidence lower bound."""
+        histories = self._histories(users)
+        mean, log_variance = self._posterior(histories)
+        latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
+        log_chances = self.last(self.decoder(latent)).log_softmax(1)
+        likelihood = log_chances[histories.owners, histories.items].sum()
+        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
+        beta = (self.steps / self.config.anneal_steps).clamp(max=self.config.kl_weight)
+        return (beta * divergence - likelihood) / len(users)
+
+    def embed(self, users: Tensor, items: Tensor) -> Vectors:
+        """The decoder's last layer is a dot product, with its bias as one more coordinate."""
+        mean, _ = self._posterior(self._histories(users))
+        item_rows = torch.cat([self.last.weight[items], self.last.bias[items, None]], dim=1)
+        return Vectors(F.pad(self.decoder(mean), (0, 1), value=1), item_rows)
+
+    def _posterior(self, histories: _Histories) -> tuple[Tensor, ...]:
+        """Return the mean and the log variance of each user's latent vector."""
+        items, owners, starts = histories
+        inputs = starts.diff()[owners].to(self.first.dtype).rsqrt()
+        inputs = F.dropout(inputs, self.config.dropout, self.training)
+        sums = F.embedding_bag(
+            items, self.first, starts[:-1], mode="sum", per_sample_weights=inputs
+        )
+        return self.encoder(sums + self.first_bias).chunk(2, dim=1)
+
+    def _histories(self, users: Tensor) -> _Histories:
+        rows = self.seen[users.cpu().numpy()]
+        arrays = rows.indices, rows.tocoo().row, rows.indptr
+        return _Histories(*(torch.tensor(ids, device=self.first.device).long() for ids in arrays))

@@ -1,0 +1,1 @@
+"""Graph encoders that add a contrastive term of their own to any loss."""
