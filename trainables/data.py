@@ -90,6 +90,7 @@ class Interactions:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the content, which stands for it in keys."""
         return _digest(self.users, self.items, [self.n_users, self.n_items])
 
 
@@ -105,6 +106,7 @@ class LabelledRows:
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the content, which stands for it in keys."""
         return _digest(self.positives.fingerprint, self.negatives.fingerprint)
 
 
@@ -124,6 +126,7 @@ class KnowledgeGraph:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the content, which stands for it in keys."""
         return _digest(self.triples, [self.n_entities, self.n_relations])
 
 
@@ -142,14 +145,17 @@ class TrainingData:
 
     @property
     def n_users(self) -> int:
+        """The number of users, with those who have no pair."""
         return self.interactions.n_users
 
     @property
     def n_items(self) -> int:
+        """The number of items, with those that have no pair."""
         return self.interactions.n_items
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the content, which stands for it in keys."""
         parts = [self.interactions.fingerprint, self.graph.fingerprint if self.graph else ""]
         return _digest(*parts, *([self.negatives.fingerprint] if self.negatives else []))
 
@@ -163,10 +169,12 @@ class SelectionData:
 
     @property
     def task(self) -> Task:
+        """The task that the kind of validation data stands for."""
         return "labelled" if isinstance(self.validation, LabelledRows) else "ranking"
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the content, which stands for it in keys."""
         return _digest(self.train.fingerprint, self.validation.fingerprint)
 
 
@@ -194,5 +202,6 @@ class Split:
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the content, which stands for it in keys."""
         extras = [part.fingerprint for part in (self.later, self.final_knowledge) if part]
         return _digest(self.selection.fingerprint, self.test.fingerprint, *extras)

@@ -37,9 +37,11 @@ class Range(Schema):
 
     @property
     def extremes(self) -> list[Any]:
+        """The values that bound the range: every choice, or the two ends."""
         return self.choices or [self.low, self.high]
 
     def holds(self, value: Any) -> bool:
+        """Tell whether the value lies in the range."""
         if self.choices:
             return value in self.choices
         low, high = self.extremes

@@ -19,6 +19,7 @@ S = TypeVar("S", bound=Schema)
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte-order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:

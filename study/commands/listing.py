@@ -20,6 +20,7 @@ def _heading(text: str) -> None:
 
 
 def list_everything() -> None:
+    """Print the studies, the datasets, and every part with its settings."""
     _heading("Studies")
     studies = {name: read_study(study_file(name)) for name in study_names()}
     print_table(["Name", "Title", "After"], ([n, s.title, s.source] for n, s in studies.items()))

@@ -10,7 +10,7 @@ from study.datasets.dataset import Dataset
 from study.display.console import messages, print_table
 from study.execution.estimates import check_fits, describe_needs, describe_total
 from study.execution.executor import executor_for
-from study.execution.queue import CellQueue
+from study.execution.queue import CellQueue, Queue
 from study.execution.resources import Resources
 from study.planning.checks import skipped_keys
 from study.planning.plan import Plan, Planner, Repeat
@@ -156,21 +156,25 @@ def train(
     """
     root = results.root
     with executor_for(resources, root) as executor:
+
+        def run(queue: Queue) -> None:
+            if queue.total:
+                executor.start()  # it may refuse, and then no plan is stored
+            for plan in plans:  # first, so that an interrupted command's work is reported
+                save_plan(results, plan_record(plan, root))
+            executor.run(queue)
+
         if searches := _searches(plans):
             from study.search.queue import SearchQueue
 
             queue = SearchQueue(searches, plans[0].request.options.trials, root, notice)
             messages.print(f"{queue.total} trials to run, in {len(searches)} searches")
-            executor.run(queue)
+            run(queue)
             plans = [plan.with_stored_work(root) for plan in plans]
         cells = _cells(plans)
         todo = [(cell, each.load_split) for cell, each in cells if not cell.folder(root).finished]
         messages.print(f"{len(todo)} cells to train, {len(cells) - len(todo)} done")
-        if todo:
-            executor.start()
-        for plan in plans:
-            save_plan(results, plan_record(plan, root))
-        executor.run(CellQueue(todo, root, notice))
+        run(CellQueue(todo, root, notice))
     without_winner = sum(repeat.cell is None for repeat in _wanted(plans))
     return without_winner + sum(not cell.folder(root).finished for cell, _ in todo)
 

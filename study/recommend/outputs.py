@@ -62,6 +62,7 @@ def _popular_items(trained: Interactions, seen: Interactions, users: Ids, top: i
 
 
 def check_has_vectors(method: Method) -> None:
+    """Refuse a method whose scores are no dot products."""
     if not issubclass(method.parts["encoder"].cls, DotProductModel):
         raise InputError(f"{method.name} has no embeddings; name another with --method")
 

@@ -2,12 +2,12 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from search_spaces.schema.study import anchor_method, parse_method
+from search_spaces.schema.study import anchor_method, parse_method, split_method
 from study.datasets.dataset import Dataset
 from study.datasets.splits import paper_validation
 from study.display.names import match_row
@@ -50,20 +50,76 @@ class _Candidate:
         scores = [selection_score(each.validation, self.plan.task) for each in self.results(splits)]
         return statistics.fmean(scores)
 
+    @property
+    def choice(self) -> str:
+        """What the user chose, whatever data it ran on: the row, its `--set` and its tuning."""
+        by_hand = {
+            key: value for key, value in self.plan.set.items() if not key.startswith("data.")
+        }
+        return f"{self.row.title} {sorted(by_hand.items())} {self.plan.trials}"
+
+    @property
+    def is_complete(self) -> bool:
+        return sum(map(len, self.cells.values())) == len(self.row.cells)
+
+    def reference(self) -> str:
+        """Return the method's name, with each plug-in where the plan left it or else nearby."""
+        parts = split_method(anchor_method(self.row.method, self.study_folder))
+        # A results folder may have been moved away from the user's files.
+        return "+".join(Path(part).name if _is_missing(part) else part for part in parts)
+
     def method(self, splits: set[int]) -> Method:
-        """Tuning may have given each split its own settings; the first split's are taken."""
-        method = parse_method(anchor_method(self.row.method, self.study_folder))
-        return method.with_settings(self.results(splits)[0].settings)
+        """Return the method. If each split has its own settings, the first's are taken."""
+        return parse_method(self.reference()).with_settings(self.results(splits)[0].settings)
 
     @cached_property
-    def has_same_code(self) -> bool:
-        """Whether today's code is what was scored. A plug-in may have been edited or removed."""
+    def is_outdated(self) -> bool:
+        """Whether its code has changed since it was scored, so that the score says little."""
+        if any(map(_is_missing, split_method(self.reference()))):
+            return False  # if the row wins, the user is told which file to bring back
         splits = set(self.cells)
         try:
             code = self.method(splits).identity()["code"]
         except InputError:
-            return False
-        return code.items() <= self.results(splits)[0].code.items()
+            return True
+        stored = self.results(splits)[0].code
+        return any(stored.get(section) != identity for section, identity in code.items())
+
+
+def _is_missing(part: str) -> bool:
+    location = part.rpartition(":")[0]
+    return location.endswith(".py") and not Path(location).is_file()
+
+
+class _Field:
+    """The rows that are still compared, and an account of those that are not."""
+
+    def __init__(self, candidates: list[_Candidate], is_named: bool) -> None:
+        self.candidates, self._is_named = candidates, is_named
+        self.account: list[str] = []
+
+    def keep(self, is_kept: Callable[[_Candidate], bool], others: str, remedy: str = "") -> None:
+        """Keep these rows, if there are any. `others` says what sets the rest apart.
+
+        With a `remedy` the rest may well be better, so the choice is refused if they are many.
+        """
+        kept = [each for each in self.candidates if is_kept(each)] or self.candidates
+        compared = {each.choice for each in kept}
+        gone = [each for each in self.candidates if each.choice not in compared]
+        # A row that was interrupted is no reason to refuse.
+        if remedy and len({each.choice for each in gone if each.is_complete}) >= len(compared):
+            self.refuse(gone, others, remedy)
+        if gone:
+            self.account.append(f"not compared, as they were {others}: {_titles(gone)}")
+        self.candidates = kept
+
+    def refuse(self, rows: Sequence[_Candidate], cause: str, remedy: str) -> None:
+        """Refuse to choose a method, unless the user has named one."""
+        if not self._is_named:
+            raise InputError(
+                f"cannot tell which row is best, since these were {cause}: {_titles(rows)}. "
+                f"Name a row with --method, or {remedy}"
+            )
 
 
 def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit:
@@ -74,39 +130,50 @@ def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit
             f"{results.root} holds no method that finished on {dataset.name}; run a study first, "
             "and not with --protocol paper"
         )
-    if name:
-        candidates = _called(name, candidates)
-    # The log as it is now if a study has run on it, and otherwise its largest earlier version.
+    field = _Field(_called(name, candidates) if name else candidates, is_named=bool(name))
+    _keep_one_version(field, dataset)
+    field.keep(lambda each: each.plan.task == "ranking", "scored by AUC")
+    field.keep(lambda each: not each.is_outdated, "scored with other code")
+    _keep_validation_like_the_test(field, dataset)
+    _keep_one_split(field)
+    splits = set.intersection(*(set(each.cells) for each in field.candidates))
+    best = max(field.candidates, key=lambda each: each.score(splits))
+    return _refit(best, splits, field.account)
+
+
+def _keep_one_version(field: _Field, dataset: Dataset) -> None:
+    """Keep the rows of the log as it is now or, if there are none, of its largest past version."""
     newest = max(
-        (each.plan for each in candidates),
+        (each.plan for each in field.candidates),
         key=lambda plan: (plan.data_key == dataset.key, plan.statistics["interactions"]),
     )
-    candidates = [each for each in candidates if each.plan.data_key == newest.data_key]
-    account = []
+    field.keep(
+        lambda each: each.plan.data_key == newest.data_key,
+        f"scored on another version of {dataset.name}",
+        "run them on the log as it is now",
+    )
     if newest.data_key != dataset.key:
-        account.append(f"{dataset.name} has changed since then; the same settings are used on it")
+        field.account.append(f"{dataset.name} has changed since then; the same settings are used")
 
-    like_the_test = dataset.default_validation
-    for reason, is_kept in [
-        ("scored by AUC", lambda each: each.plan.task == "ranking"),
-        ("scored with other code", lambda each: each.has_same_code),
-        ("validated unlike the test", lambda each: each.validation == like_the_test),
-    ]:
-        kept = [each for each in candidates if is_kept(each)] or candidates
-        account += _left_out(reason, candidates, kept)
-        candidates = kept
-    first = candidates[0]
-    if first.plan.task == "ranking" and first.validation != like_the_test and not name:
-        _refuse_unless_one_method(
-            candidates,
-            f"were validated on {first.validation} pairs, which order methods differently from "
-            f"{dataset.name}'s test pairs",
-            f"--set data.validation={like_the_test}",
-        )
-    kept = _on_one_split(candidates, is_named=bool(name))
-    account += _left_out("scored on other splits", candidates, kept)
-    splits = set.intersection(*(set(each.cells) for each in kept))
-    return _refit(max(kept, key=lambda each: each.score(splits)), splits, account)
+
+def _keep_validation_like_the_test(field: _Field, dataset: Dataset) -> None:
+    """Random validation pairs order methods differently from test pairs that are the latest."""
+    if field.candidates[0].plan.task != "ranking":
+        return
+    cut = dataset.default_validation
+    cause, remedy = "validated unlike the test", f"run them with --set data.validation={cut}"
+    field.keep(lambda each: each.validation == cut, cause, remedy)
+    rows = field.candidates
+    if rows[0].validation != cut and len({each.choice for each in rows}) > 1:
+        field.refuse(rows, cause, remedy)
+
+
+def _keep_one_split(field: _Field) -> None:
+    """Keep the rows of the split that most rows have, since scores compare only within one."""
+    counts = Counter(split for each in field.candidates for split in each.cells)
+    split = min(counts, key=lambda split: (-counts[split], split))
+    remedy = f"run them with --set data.split_seed={split}"
+    field.keep(lambda each: split in each.cells, "scored on other splits", remedy)
 
 
 def _candidates(results: Results, dataset: Dataset) -> Iterator[_Candidate]:
@@ -134,39 +201,6 @@ def _called(name: str, candidates: Sequence[_Candidate]) -> list[_Candidate]:
     ]
 
 
-def _on_one_split(candidates: Sequence[_Candidate], is_named: bool) -> list[_Candidate]:
-    """Return the rows of the split that most rows have, since scores compare only within one."""
-    counts = Counter(split for each in candidates for split in each.cells)
-    split = min(counts, key=lambda split: (-counts[split], split))
-    kept = [each for each in candidates if split in each.cells]
-    compared = {each.row.title for each in kept}
-    # A row that was interrupted before it reached this split is no reason to refuse.
-    others = {each.row.title for each in candidates if _is_complete(each)} - compared
-    if len(others) >= len(compared) and not is_named:
-        _refuse_unless_one_method(
-            candidates, "were scored on different splits", f"--set data.split_seed={split}"
-        )
-    return kept
-
-
-def _is_complete(candidate: _Candidate) -> bool:
-    return sum(map(len, candidate.cells.values())) == len(candidate.row.cells)
-
-
-def _refuse_unless_one_method(candidates: Sequence[_Candidate], cause: str, option: str) -> None:
-    if len({each.row.title for each in candidates}) > 1:
-        raise InputError(
-            f"cannot choose among {_titles(candidates)}: they {cause}. Name one with --method, "
-            f"or run them again with {option} --validation-only"
-        )
-
-
-def _left_out(reason: str, before: Sequence[_Candidate], kept: Sequence[_Candidate]) -> list[str]:
-    titles = {each.row.title for each in kept}
-    gone = [each for each in before if each.row.title not in titles]
-    return [f"not compared, as they were {reason}: {_titles(gone)}"] if gone else []
-
-
 def _titles(candidates: Sequence[_Candidate]) -> str:
     titles = list(dict.fromkeys(each.row.title for each in candidates))
     return ", ".join(titles[:6]) + (f" and {len(titles) - 6} more" if titles[6:] else "")
@@ -176,7 +210,7 @@ def _refit(best: _Candidate, splits: set[int], account: list[str]) -> Refit:
     metric = metric_title(SELECTION_METRICS[best.plan.task])
     chosen = f"{best.row.title}, from {best.plan.study}, with validation {metric}"
     method, settings = best.method(splits), best.results(splits)[0].settings
-    if not best.has_same_code:
+    if best.is_outdated:
         account.append(f"the code of {method.name} has changed since then; it is used as it is now")
     results = best.results(set(best.cells))
     epochs = statistics.median_high(

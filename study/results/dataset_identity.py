@@ -39,8 +39,12 @@ def is_version_of(dataset: Dataset, plan: PlanRecord) -> bool:
     if plan.data_sample:
         still_there = np.isin(np.array(plan.data_sample, np.uint64), _pair_hashes(dataset))
         return bool(still_there.mean() >= _SHARE_STILL_THERE)
-    counts = dataset.statistics()  # a plan of the first release has nothing else to go by
-    return all(count <= counts.get(name, 0) for name, count in plan.statistics.items())
+    # A plan of the first release has only its counts to go by, and they must be close.
+    counts = dataset.statistics()
+    return all(
+        _SHARE_STILL_THERE * counts.get(name, 0) <= count <= counts.get(name, 0)
+        for name, count in plan.statistics.items()
+    )
 
 
 def name_in_folder(

@@ -27,14 +27,17 @@ class Search:
 
     @property
     def method(self) -> Method:
+        """The row's method, with its default settings."""
         return self.first.method
 
     @property
     def seed(self) -> int:
+        """The training seed of every trial."""
         return self.first.seed
 
     @property
     def data(self) -> SelectionData:
+        """The training and validation data, made again if it is no longer in memory."""
         return self.load_data()
 
     @cached_property
@@ -46,6 +49,7 @@ class Search:
         return content_key([self.first.key, changed, self.ranges_record()])
 
     def ranges_record(self) -> dict[str, Any]:
+        """Return the ranges as plain values."""
         return {key: span.model_dump(exclude_defaults=True) for key, span in self.ranges.items()}
 
     def selection(self, values: Mapping[str, Any]) -> Selection:
@@ -53,9 +57,11 @@ class Search:
         return replace(self.first, method=self.method.with_settings(values))
 
     def journal_file(self, results: Path) -> Path:
+        """Return the path of Optuna's journal."""
         return results / names.SEARCHES / self.key / names.JOURNAL
 
     def summary_file(self, results: Path) -> Path:
+        """Return the path of the journal's summary."""
         return self.journal_file(results).with_name(names.SEARCH)
 
     def summary(self, results: Path) -> SearchRecord | None:

@@ -50,5 +50,17 @@ def test_recommend_passes_over_a_row_whose_code_is_no_longer_what_was_scored(
     write_editable_loss(tmp_path, sign="-1")
     assert cli(*words).err.startswith("MF-BPR")
     assert "has changed since then" in cli(*words, "--method", "MF-Mine").err
-    (tmp_path / "mine.py").unlink()
-    assert cli(*words).err.startswith("MF-BPR")
+
+
+def test_a_moved_results_folder_finds_its_plugin_in_the_working_folder_or_asks_for_it(
+    quick, cli, results, tiny, tmp_path, monkeypatch
+):
+    loss = write_editable_loss(tmp_path)
+    quick("grid", "--encoders", "MF", "--losses", loss, "--set", "train.epochs=20")
+    quick("grid", "--encoders", "MF", "--losses", "BPR", "--set", "train.lr=1e-9")
+    (tmp_path / "old").mkdir()
+    words = ["recommend", "--datasets", tiny, "--results", results.rename(tmp_path / "old/results")]
+    done = cli(*words)
+    assert done.status == 2 and "mine.py" in done.err
+    monkeypatch.chdir(tmp_path)
+    assert cli(*words).err.startswith("MF-Mine")

@@ -9,6 +9,7 @@ import pytest
 
 from study import api
 from tests.support import write_log
+from trainables.storage.folder import Folder
 
 pytestmark = pytest.mark.slow
 
@@ -104,10 +105,10 @@ def test_scores_on_different_splits_are_never_compared(run, shop):
     run("grid", "--encoders", "ItemKNN", "--datasets", shop)
     elsewhere = ["--seeds", 1, "--set", "data.split_seed=3", "--tune", 1]
     run("grid", "--encoders", "EASE", "--datasets", shop, *elsewhere)
-    assert "scored on different splits" in run("recommend", "--datasets", shop, status=2).err
+    assert "scored on other splits: EASE" in run("recommend", "--datasets", shop, status=2).err
     assert run("recommend", "--datasets", shop, "--method", "EASE").err.startswith("EASE")
 
-    remedy = ["--set", "data.split_seed=0", "--validation-only"]
+    remedy = ["--set", "data.split_seed=0", "--tune", 1]
     run("grid", "--encoders", "EASE", "--datasets", shop, *remedy)
     assert "not compared" not in run("recommend", "--datasets", shop).err
 
@@ -121,8 +122,50 @@ def test_recommend_chooses_only_on_validation_that_resembles_the_test(run, shop)
     assert run("recommend", *data, "--method", "EASE").err.startswith("EASE")
 
     run("grid", "--encoders", "Popularity", *data)
+    assert "validated unlike the test: EASE, ItemKNN" in run("recommend", *data, status=2).err
+    run("grid", "--encoders", "EASE", *data)
     err = run("recommend", *data).err
-    assert err.startswith("Popularity") and "validated unlike the test: EASE, ItemKNN" in err
+    assert err.startswith("EASE") and "validated unlike the test: ItemKNN" in err
+
+
+def test_a_row_on_another_split_is_not_hidden_by_one_of_the_same_name(run, shop):
+    words = ["grid", "--encoders", "EASE", "--datasets", shop, "--seeds", 1]
+    run(*words, "--set", "encoder.ridge=1e-3")
+    run(*words, "--set", "data.split_seed=3")
+    assert "scored on other splits" in run("recommend", "--datasets", shop, status=2).err
+
+
+def test_a_grid_on_a_grown_log_does_not_hide_the_rows_before_it(run, shop):
+    run("grid", "--encoders", "EASE", "--datasets", shop, "--seeds", 1)
+    shop.write_text(shop.read_text() + "late,i2\n")
+    run("grid", "--encoders", "Popularity", "--datasets", shop, "--seeds", 1)
+    assert "another version of log: EASE" in run("recommend", "--datasets", shop, status=2).err
+
+
+def test_a_plan_of_the_first_release_is_not_taken_for_a_larger_file(run, shop, tmp_path, results):
+    run("grid", "--encoders", "EASE", "--datasets", shop, "--seeds", 1)
+    plan = json.loads((results / "grid/plans/log.json").read_text())
+    del plan["data_sample"]
+    (results / "grid/plans/log.json").write_text(json.dumps(plan))
+    other = write_log(tmp_path / "other/log.csv", seed=2, users=80)
+    run("recommend", "--datasets", other, status=2)
+    shop.write_text(shop.read_text() + "late,i2\n")
+    assert run("recommend", "--datasets", shop).err.startswith("EASE")
+
+
+def test_an_interrupted_search_is_reported(run, shop, results, monkeypatch):
+    finish, ended = Folder.finish, []
+
+    def interrupt_the_third(folder, result):
+        if len(ended) == 2:
+            raise KeyboardInterrupt
+        ended.append(finish(folder, result))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "finish", interrupt_the_third)
+        run("search", "--encoders", "EASE", "--trials", 4, "--datasets", shop, status=130)
+    run("report")
+    assert pd.read_csv(results / "search/trials.csv").state.tolist().count("complete") == 2
 
 
 def test_import_brings_select_stages_and_rows(run, shop, music, results, tmp_path):

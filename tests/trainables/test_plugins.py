@@ -56,3 +56,28 @@ def test_a_fault_in_a_plugin_names_the_users_line(tmp_path, text, message):
     (tmp_path / "bad.py").write_text(text)
     with pytest.raises(InputError, match=message):
         Method("MF", f"{tmp_path}/bad.py:Mine")
+
+
+@pytest.mark.parametrize(
+    ("name", "helper", "helper_file"),
+    [
+        ("models/mine.py:Mine", "common", "common.py"),
+        ("models/mine.py:Mine", "common", "elsewhere/common.py"),
+        ("models.mine:Mine", ".", "models/__init__.py"),
+    ],
+)
+def test_a_helper_in_the_working_folder_on_the_path_or_in_the_package_is_frozen_and_in_the_key(
+    tmp_path, monkeypatch, name, helper, helper_file
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "elsewhere"))
+    for folder in ("models", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "models/mine.py").write_text(LOSS.format(helper=helper))
+    (tmp_path / helper_file).write_text("SCALE = 1\n")
+    first = Method("MF", name)
+    (tmp_path / helper_file).write_text("SCALE = 2\n")
+    second = Method("MF", name)
+    assert first.identity() != second.identity()
+    assert [each.parts["loss"].cls.scale for each in (first, second)] == [1, 2]

@@ -84,6 +84,7 @@ class Method:
 
     @property
     def uses_gpu(self) -> bool:
+        """Whether it would use a GPU if it were given one."""
         return self.parts["encoder"].cls.uses_gpu
 
     @property
@@ -119,6 +120,7 @@ class Method:
         return [file for plugin in self.sources.values() for file in plugin.files]
 
     def with_settings(self, values: Mapping[str, Any]) -> Self:
+        """Return a copy with these settings, by dotted key, in place of its own."""
         return replace(self, overrides={**self.overrides, **values})
 
     def configs(self) -> dict[str, Any]:

@@ -18,40 +18,46 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+Texts = tuple[tuple[Path, bytes], ...]
 
-def import_frozen(file: Path, root: Path, texts: tuple[tuple[Path, bytes], ...]) -> ModuleType:
-    """Import `file`, given the text of it and of its helpers. Their names start from `root`."""
-    package = _package(root, texts)
-    return importlib.import_module(package.module_name(file))
+
+def import_frozen(file: Path, roots: tuple[Path, ...], texts: Texts) -> ModuleType:
+    """Import `file`, given the text of it and of its helpers. Their names start from `roots`."""
+    package = _package(roots, texts)
+    return importlib.import_module(package.module_name(file.relative_to(roots[0])))
 
 
 @functools.cache
-def _package(root: Path, texts: tuple[tuple[Path, bytes], ...]) -> "_FrozenPackage":
-    digest = hashlib.sha256(repr((root, texts)).encode()).hexdigest()[:20]
-    package = _FrozenPackage(f"plugin_{digest}", root, dict(texts))
+def _package(roots: tuple[Path, ...], texts: Texts) -> "_FrozenPackage":
+    digest = hashlib.sha256(repr((roots, texts)).encode()).hexdigest()[:20]
+    package = _FrozenPackage(f"plugin_{digest}", roots, dict(texts))
     sys.meta_path.insert(0, package)
-    if str(root) not in sys.path:  # for what has no text to freeze, such as a compiled module
-        sys.path.append(str(root))
+    if str(roots[0]) not in sys.path:  # for what has no text to freeze, such as a compiled module
+        sys.path.append(str(roots[0]))
     return package
 
 
 class _FrozenPackage:
     """Python's finder for the modules of one version of a plug-in."""
 
-    def __init__(self, name: str, root: Path, texts: Mapping[Path, bytes]) -> None:
-        self.name, self.root, self.texts = name, root, texts
-        inside = [file for file in texts if file.is_relative_to(root)]
-        folders = {folder for file in inside for folder in file.parents if root in folder.parents}
-        self._folders = {self.module_name(folder): folder for folder in [root, *folders]}
-        self._files = {self.module_name(file): file for file in inside}
+    def __init__(self, name: str, roots: tuple[Path, ...], texts: Mapping[Path, bytes]) -> None:
+        self.name, self.texts = name, texts
+        self._files: dict[str, Path] = {}
+        self._folders: dict[str, Path] = {}
+        for root in reversed(roots):  # the first root wins
+            for file in (file for file in texts if file.is_relative_to(root)):
+                relative = file.relative_to(root)
+                self._files[self.module_name(relative)] = file
+                self._folders |= {self.module_name(each): root / each for each in relative.parents}
 
-    def module_name(self, path: Path) -> str:
-        parts = [part.removesuffix(".py") for part in path.relative_to(self.root).parts]
-        # A plug-in's own file may be called anything, such as `loss.v2.py` or `__init__.py`.
-        parts = [part.replace(".", "-") for part in parts]
+    def module_name(self, relative: Path) -> str:
+        """Return the name within this package of a file or folder below a root."""
+        # A plug-in's own file may be called anything, such as `loss.v2.py`.
+        parts = [part.removesuffix(".py").replace(".", "-") for part in relative.parts]
         return ".".join([self.name, *parts]).removesuffix(".__init__")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Tell Python's import system about one of this package's modules."""
         if file := self._files.get(name):
             loader = _FrozenLoader(name, file, self)
             return importlib.util.spec_from_file_location(name, file, loader=loader)

@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from typing import Self
 
 from trainables.errors import InputError, describe_error
 from trainables.method.frozen_import import import_frozen
+
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 def is_plugin(name: str) -> bool:
@@ -34,18 +37,21 @@ class Source:
     """Where a plug-in's file lies."""
 
     file: Path
-    root: Path
-    """The folder that its imports start from."""
+    roots: tuple[Path, ...]
+    """The folders that its imports start from: its own, the working folder and PYTHONPATH's."""
     module: str | None
     """Its name, if it is imported as part of a package."""
 
     @classmethod
     def of(cls, name: str) -> "Source":
+        """Find the file that `file.py:Class` or `module:Class` names."""
         location = anchored(name, Path.cwd()).rpartition(":")[0]
+        on_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        others = (Path.cwd(), *(Path(folder).resolve() for folder in on_path))
         if location.endswith(".py"):
             if not Path(location).is_file():
                 raise InputError(f"there is no file {location}")
-            return cls(Path(location), Path(location).parent, None)
+            return cls(Path(location), (Path(location).parent, *others), None)
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
         try:
@@ -55,35 +61,49 @@ class Source:
         if spec is None or not str(spec.origin).endswith(".py"):
             raise InputError(f"there is no module {location!r}")
         file = Path(str(spec.origin))
-        return cls(file, file.parents[location.count(".") + (file.stem == "__init__")], location)
+        module_path = file.parent if file.stem == "__init__" else file
+        return cls(file, (module_path.parents[location.count(".")], *others), location)
 
     def read(self) -> dict[Path, bytes]:
         """Read the file, and the user's other files that it imports, directly or not."""
         texts: dict[Path, bytes] = {}
-        waiting = [self.file]
-        for file in waiting:
-            if file not in texts:
-                texts[file] = file.read_bytes()
-                waiting += self._imported_files(file, texts[file])
+        for waiting in ([self.file], self._package_files()):
+            for file in waiting:
+                if file not in texts:
+                    texts[file] = file.read_bytes()
+                    waiting += self._imported_files(file, texts[file])
         return texts
 
     @property
     def installed(self) -> bool:
         """Whether it lies among other people's packages, which do not count as the user's."""
-        return self.module is not None and self.root.name in ("site-packages", "dist-packages")
+        return self.module is not None and self.roots[0].name in _LIBRARY_FOLDERS
+
+    def _package_files(self) -> list[Path]:
+        """Return each `__init__.py` that runs before the module and is not empty."""
+        files = _files_along(self.roots[0], (self.module or "").split(".")[:-1])
+        return [file for file in files if file.read_bytes().strip()]
 
     def _imported_files(self, file: Path, text: bytes) -> Iterator[Path]:
         for level, parts in _imports(text, file.name):
-            if level or self._is_local(parts[0]):
-                base = file.parents[level - 1] if level else self.root
-                stems = [base.joinpath(*parts[: n + 1]) for n in range(len(parts))]
-                options = [Path(f"{stem}{ending}") for stem in stems for ending in _ENDINGS]
-                yield from filter(Path.is_file, options)
+            if level:
+                yield from _files_along(file.parents[level - 1], parts)
+            elif self._is_local(parts[0]):
+                own = [root for root in self.roots[1:] if root.name not in _LIBRARY_FOLDERS]
+                found = (_files_along(root, parts) for root in (self.roots[0], *own))
+                yield from next(filter(None, found), [])
 
     def _is_local(self, package: str) -> bool:
         if self.installed:
             return package == str(self.module).partition(".")[0]
         return package not in ("trainables", "search_spaces", "study")
+
+
+def _files_along(folder: Path, parts: list[str]) -> list[Path]:
+    """Return the files that importing the dotted name from `folder` would run."""
+    stems = [folder.joinpath(*parts[: n + 1]) for n in range(len(parts))]
+    options = [Path(f"{stem}{ending}") for stem in stems for ending in (".py", "/__init__.py")]
+    return [file for file in options if file.is_file()]
 
 
 @dataclass(frozen=True)
@@ -96,11 +116,13 @@ class Plugin:
 
     @classmethod
     def read(cls, name: str) -> Self:
+        """Read the plug-in of this name from its files as they are now."""
         source = Source.of(name)
         return cls(source, name.rpartition(":")[2], tuple(source.read().items()))
 
     @property
     def files(self) -> list[Path]:
+        """The files that its text came from."""
         return [file for file, _ in self.texts]
 
     @functools.cached_property
@@ -112,16 +134,13 @@ class Plugin:
     def load(self) -> type:
         """Run the text, once in each process, and return the class."""
         try:
-            module = import_frozen(self.source.file, self.source.root, self.texts)
+            module = import_frozen(self.source.file, self.source.roots, self.texts)
         except (Exception, SystemExit) as error:
             raise InputError(describe_error(error, self.files)) from error
         found = getattr(module, self.class_name, None)
         if not isinstance(found, type):
             raise InputError(f"{self.source.file.name} has no class {self.class_name!r}")
         return found
-
-
-_ENDINGS = (".py", "/__init__.py")
 
 
 @functools.cache

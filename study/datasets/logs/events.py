@@ -50,10 +50,12 @@ class Events:
 
     @property
     def taken(self) -> np.ndarray:
+        """Marks the rows that count as positives."""
         return self.states == _TAKEN
 
     @property
     def label_0(self) -> np.ndarray:
+        """Marks the rows that are labelled 0."""
         return self.states == _LABEL_0
 
 

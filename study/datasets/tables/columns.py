@@ -30,6 +30,7 @@ class Columns:
 
     @property
     def names(self) -> dict[str, str]:
+        """Each role's column, as the file calls it."""
         return self.placement.names if self.placement else {}
 
     def option_without(self, role: str) -> str:

@@ -52,6 +52,7 @@ class Dialect:
 
     @property
     def delimiter(self) -> str:
+        """The one character that a CSV reader is given."""
         return _STAND_IN if self.separator in _REWRITES else self.separator
 
     def rows(self, strict: bool = False) -> Iterator[tuple[int, int, Row]]:

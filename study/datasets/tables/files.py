@@ -24,6 +24,7 @@ class Size:
     unpacked_bytes: int = 0
 
     def add(self, rows: int = 0, unpacked_bytes: int = 0) -> None:
+        """Count more of the input, and refuse it once it is past a limit."""
         self.rows += rows
         self.unpacked_bytes += unpacked_bytes
         if self.rows > MOST_ROWS:

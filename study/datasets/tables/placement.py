@@ -35,6 +35,7 @@ class Sample:
 
     @property
     def names(self) -> Sequence[str]:
+        """The columns' names, or their numbers if there is no header."""
         return self.header or [f"column {n + 1}" for n in range(len(self.rows[0]))]
 
     def values(self, place: int) -> list[str]:
@@ -64,6 +65,7 @@ class Placement:
 
     @property
     def names(self) -> dict[str, str]:
+        """Each role's column, as the file calls it."""
         return {role: self.sample.names[place] for role, place in self.places.items()}
 
     @property

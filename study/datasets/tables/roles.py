@@ -67,6 +67,7 @@ class Wanted:
 
     @property
     def roles(self) -> list[str]:
+        """The needed roles, then the optional ones."""
         return [*self.needed, *self.optional]
 
     @property
