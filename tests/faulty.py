@@ -40,7 +40,7 @@ class Aborts(Sound):
 
 class Hangs(Sound):
     def misbehave(self):
-        time.sleep(600)
+        time.sleep(int(os.environ.get("HANG_SECONDS", 600)))
 
 
 class Leaks(Sound):

@@ -39,6 +39,7 @@ class Request:
     memory: float = 0
 
     def fits(self, node: Node) -> bool:
+        """Tell whether the node could hold it, if idle."""
         return self.cpus <= node.cpus and self.gpus <= node.gpus and self.memory <= node.memory
 
 

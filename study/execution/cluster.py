@@ -14,7 +14,7 @@ from typing import Any
 
 from study.execution.limits import memory_for_trials
 from trainables.errors import InputError
-from trainables.host.compiled import CACHE_VARIABLE
+from trainables.host.compiled import CACHE_VARIABLE, cache_root
 from trainables.host.limits import usable_cpus
 
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
@@ -53,7 +53,7 @@ def _switched_off(constant: str) -> Iterator[None]:
 @contextmanager
 def local_ray() -> Iterator[None]:
     """Run a private Ray on loopback, sized to the cores and memory that this process may use."""
-    from study.execution.code import share_caches, write_code
+    from study.execution.code import write_code
 
     with (
         # Socket paths are limited to 107 bytes, which a long TMPDIR would use up.
@@ -67,8 +67,8 @@ def local_ray() -> Iterator[None]:
         _furnish(Path(home))
         code = Path(home, "code")
         write_code(code)
-        share_caches(code)
-        private = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), CACHE_VARIABLE: ""}
+        private = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        private[CACHE_VARIABLE] = str(cache_root())
         try:
             with _variables(**private):
                 ray.init(

@@ -104,7 +104,7 @@ class Dispatcher:
         """Try a job again whose worker has died, or fail it with the cause."""
         self._deaths[job] += 1
         cause = Failure(error, transient=True) if error else cause_of_death(job)
-        retries = RETRIES if cause is None else int(cause.transient)
+        retries = RETRIES if cause is None else 0 if cause.over_time else 1
         if self._deaths[job] <= retries:
             messages.print(f"{job.title}: its worker died; going on from its checkpoint")
             self._put_back(job)

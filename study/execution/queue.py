@@ -55,18 +55,23 @@ class CellQueue:
         self.total = len(jobs)
 
     def take(self) -> Job | None:
+        """Return the longest cell that is left."""
         return self._waiting.popleft() if self._waiting else None
 
     def load_data(self, job: Job) -> Split:
+        """Return the cell's split."""
         return self._loaders[job.work.data_hash]()
 
     def record(self, job: Job, progress: Progress) -> None:
+        """Tell the mirror that the cell has another epoch."""
         self._on_change(job.folder.path)
 
     def should_stop(self, job: Job) -> bool:
+        """Return False: a cell is never pruned."""
         return False
 
     def finish(self, job: Job, failure: Failure | None) -> str:
+        """Tell the mirror that the cell has ended."""
         self._on_change(job.folder.path)
         return "done"
 

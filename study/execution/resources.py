@@ -41,4 +41,5 @@ class Resources:
 
     @property
     def seconds_allowed(self) -> float | None:
+        """The time limit in seconds."""
         return self.time_limit * 60 if self.time_limit else None

@@ -22,7 +22,7 @@ _STATES: dict[TrialState, Literal["running", "complete", "pruned", "failed"]] = 
     TrialState.PRUNED: "pruned",
     TrialState.FAIL: "failed",
 }
-_ATTEMPTS, _ATTEMPTS_IF_THE_MACHINE_MAY_BE_BROKEN = 2, 5
+_ATTEMPTS, _ATTEMPTS_OF_A_SUSPECT = 5, 2
 
 
 class _NoLock:
@@ -51,6 +51,7 @@ class Journal:
 
     @property
     def trials(self) -> list[FrozenTrial]:
+        """Every trial so far, by number."""
         return self._study.get_trials(deepcopy=False)
 
     @property
@@ -106,25 +107,19 @@ class Journal:
         trial.set_user_attr("error", message)
         self._summarise()
 
-    def give_up_hopeless(self, budget: int) -> bool:
-        """Fail the trials that the machine keeps failing while it runs others. Tell if any were.
+    def suspect(self, number: int) -> None:
+        """Note that the machine ran other trials well in a command in which it failed this one."""
+        self._live(number).set_user_attr("suspected", True)
 
-        A long unbroken run of such trials at the end may only mean that the machine has broken
-        down, so these get more attempts. Until one trial has completed, none is given up.
+    def give_up_hopeless(self, budget: int) -> bool:
+        """Fail the trials that have used up their attempts, and tell whether there were any.
+
+        Until one trial has completed, none is given up: the search would gain no winner by it.
         """
         trials = self.trials[:budget]
         if not any(trial.state == TrialState.COMPLETE for trial in trials):
             return False
-        last_scored = max(trial.number for trial in trials if trial.value is not None)
-        left = [trial for trial in trials if trial.state == TrialState.RUNNING]
-        at_the_end = [trial.number for trial in left if trial.number > last_scored]
-        in_doubt = at_the_end if len(at_the_end) > max(1, budget // 4) else []
-        hopeless = [
-            trial
-            for trial in left
-            if trial.user_attrs.get("attempts", 0)
-            >= (_ATTEMPTS_IF_THE_MACHINE_MAY_BE_BROKEN if trial.number in in_doubt else _ATTEMPTS)
-        ]
+        hopeless = list(filter(_is_out_of_attempts, trials))
         for trial in hopeless:
             self.fail(trial.number, trial.user_attrs["error"])
         return bool(hopeless)
@@ -168,6 +163,11 @@ class Journal:
             exhausted=self.exhausted,
             trials=[_trial_record(trial) for trial in self.trials],
         ).write(search.summary_file(self._results))
+
+
+def _is_out_of_attempts(trial: FrozenTrial) -> bool:
+    allowed = _ATTEMPTS_OF_A_SUSPECT if trial.user_attrs.get("suspected") else _ATTEMPTS
+    return trial.state == TrialState.RUNNING and trial.user_attrs.get("attempts", 0) >= allowed
 
 
 def _was_failed_by_the_machine(trial: FrozenTrial) -> bool:

@@ -13,8 +13,6 @@ from study.search.search import Search
 from trainables.errors import InputError
 from trainables.storage.files import content_key
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
-
 _TPE_ATTEMPTS, _RANDOM_ATTEMPTS = 5, 1000
 RANDOM_TRIALS = 10
 """The first trials need no results, so they can all run at once."""

@@ -33,6 +33,7 @@ class SearchQueue:
         self.total = sum(trials_left(search.summary(results), budget) for search in searches)
 
     def take(self) -> Job | None:
+        """Return a trial of the next search that has one ready."""
         for _ in range(len(self._turns)):
             trials = self._turns[0]
             self._turns.rotate(-1)
@@ -42,17 +43,21 @@ class SearchQueue:
         return None
 
     def load_data(self, job: Job) -> SelectionData:
+        """Return the training and validation data of the trial's search."""
         return self._owners[job].journal.search.data
 
     def record(self, job: Job, progress: Progress) -> None:
+        """Write the trial's scores into the journal, where the pruner sees them."""
         trials = self._owners[job]
         trials.journal.prune(trials.running[job], progress.scores)
 
     def should_stop(self, job: Job) -> bool:
+        """Tell whether the trial has been pruned."""
         trials = self._owners[job]
         return trials.journal.trials[trials.running[job]].state == TrialState.PRUNED
 
     def finish(self, job: Job, failure: Failure | None) -> str:
+        """Write the trial's outcome into the journal, and return it in a few words."""
         return self._owners.pop(job).finish(job, failure)
 
 
@@ -69,6 +74,8 @@ class _Trials:
         trials = self.journal.trials[:budget]
         self._left = deque(trial for trial in trials if trial.state == TrialState.RUNNING)
         self._has_none_now = False
+        self._scored: list[int] = []
+        self._postponed: list[int] = []
 
     def take(self) -> Job | None:
         if self._has_none_now:  # Tune asks many times a second
@@ -89,11 +96,14 @@ class _Trials:
         number, self._has_none_now = self.running.pop(job), False
         if failure and failure.transient:
             self.journal.postpone(number, failure.message)
+            self._postponed.append(number)
         elif failure:
             self.journal.fail(number, failure.message)
         elif job.folder.finished:
             self.journal.complete(number, *_curve_and_score(job))
         trial = self.journal.trials[number]
+        if trial.value is not None:
+            self._scored.append(number)
         if trial.state != TrialState.RUNNING:
             job.folder.checkpoint.unlink(missing_ok=True)
             self._delete_losers_weights(since=number)
@@ -106,10 +116,20 @@ class _Trials:
         journal = self.journal
         is_time = may_propose(journal.trials, len(self.running), self._budget)
         trial = journal.ask() if is_time and not journal.exhausted else None
-        is_over = trial is None and not self.running
-        if is_over and journal.give_up_hopeless(self._budget):
-            self._on_change(self._search.summary_file(self._results))
+        if trial is None and not self.running:
+            self._close()
         return trial
+
+    def _close(self) -> None:
+        """Decide, once nothing more runs, which failures were the trials' own."""
+        if self._scored:
+            # Several failures after the last success look like a machine that broke down.
+            after_it = [number for number in self._postponed if number > max(self._scored)]
+            for number in self._postponed:
+                if number not in after_it or len(after_it) == 1:
+                    self.journal.suspect(number)
+        if self.journal.give_up_hopeless(self._budget):
+            self._on_change(self._search.summary_file(self._results))
 
     def _delete_losers_weights(self, since: int) -> None:
         """Keep weights only for the trials that would win under some budget."""

@@ -10,6 +10,7 @@ import pytest
 from study.execution import code
 from tests.servers import CAN_MOUNT
 from tests.support import ROOT
+from trainables.host.compiled import CACHE_VARIABLE
 
 pytestmark = pytest.mark.slow
 
@@ -25,14 +26,31 @@ def test_kernels_import_when_neither_the_install_nor_the_home_is_writable(tmp_pa
     assert done.stdout.startswith(str(tmp_path)), done.stderr
 
 
-def test_each_commands_workers_find_the_same_kernel_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    for command in ("first", "second"):
-        code.write_code(tmp_path / command)
-        code.share_caches(tmp_path / command)
-    (tmp_path / "first/trainables/kernels/__pycache__/kernel.nbc").touch()
-    shutil.rmtree(tmp_path / "first")
-    assert (tmp_path / "second/trainables/kernels/__pycache__/kernel.nbc").exists()
+KERNEL = """
+import numba
+from trainables.kernels.helper import answer
+
+@numba.njit(cache=True)
+def kernel():
+    return answer()
+
+print(kernel(), len(kernel.stats.cache_hits))
+"""
+
+
+def test_copies_of_the_code_share_compiled_kernels_until_a_helper_changes(tmp_path):
+    def answer_and_hits(copy, answer):
+        code.write_code(tmp_path / copy)
+        kernels = tmp_path / copy / "trainables/kernels"
+        (kernels / "kernel.py").write_text(KERNEL)
+        (kernels / "helper.py").write_text(f"import numba\nanswer = numba.njit(lambda: {answer})")
+        env = os.environ | {CACHE_VARIABLE: str(tmp_path / "cache")}
+        command = [sys.executable, "-c", "import trainables.kernels.kernel"]
+        return subprocess.check_output(command, cwd=tmp_path / copy, env=env, text=True).split()
+
+    assert answer_and_hits("clone", 1) == ["1", "0"]
+    assert answer_and_hits("workers", 1) == ["1", "1"]
+    assert answer_and_hits("clone", 22) == ["22", "0"]
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")

@@ -71,6 +71,13 @@ def test_a_machine_that_breaks_midway_costs_no_trial_on_a_second_try(search, tmp
     assert numbers(command(search, tmp_path, budget=8), TrialState.COMPLETE) == list(range(8))
 
 
+def test_trials_of_earlier_commands_do_not_prove_that_the_machine_works(search, tmp_path):
+    command(search, tmp_path, budget=7)
+    for _ in range(4):
+        command(search, tmp_path, budget=8, fails=lambda number: True)
+    assert numbers(command(search, tmp_path, budget=8), TrialState.COMPLETE) == list(range(8))
+
+
 @pytest.mark.parametrize(
     ("too_large", "commands"), [([7], 2), ([0, 1, 2, 4, 5], 2), ([5, 6, 7], 5)]
 )

@@ -7,6 +7,10 @@ The portable paths have fixed shapes and never synchronise with the device.
 import torch
 from torch import Tensor
 
+from trainables.host.compiled import use_kernel_cache
+
+use_kernel_cache()
+
 
 def compiled(tensor: Tensor) -> bool:
     """Return whether this tensor takes the compiled path."""

@@ -19,6 +19,7 @@ _BROKEN_GPU = re.compile(
     r"|CU(BLAS|SPARSE|SOLVER)_STATUS_|DeferredCudaCallError"
 )
 _BAD_INDEX_ON_GPU = "device-side assert"
+OVER_TIME = "it ran for longer than --time-limit"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Failure:
 
     message: str
     transient: bool = False
-    """The machine was at fault, as with a full disk, so the same job may work later."""
+    """The machine or the time limit was at fault, so the same job may work later."""
 
     @classmethod
     def of(cls, error: BaseException, users_files: Collection[Path] = ()) -> Self:
@@ -37,7 +38,13 @@ class Failure:
         return cls(message, from_outside or blames_the_machine(message))
 
     @property
+    def over_time(self) -> bool:
+        """Whether the time limit ended the job."""
+        return self.message.endswith(OVER_TIME)
+
+    @property
     def out_of_memory(self) -> bool:
+        """Whether more memory might have saved the job."""
         return bool(_OUT_OF_MEMORY.search(self.message))
 
 

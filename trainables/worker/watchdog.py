@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trainables.worker.failure import Failure
+from trainables.errors import Fault
+from trainables.worker.failure import OVER_TIME, Failure
 from trainables.worker.job import Job
 
 _SIGNALS = {
@@ -21,10 +22,9 @@ _SIGNALS = {
     "Illegal instruction": "SIGILL",
     "Floating": "SIGFPE",
 }
-_OVER_TIME = "it ran for longer than --time-limit"
 
 
-class TimeLimit(Exception):
+class TimeLimit(Fault):
     """A job ran for longer than the user allowed."""
 
 
@@ -51,7 +51,7 @@ def cause_of_death(job: Job) -> Failure | None:
     own = [(file, line) for file, line in frames if file in job.work.method.plugin_files]
     where = f"{own[0][0].name}, line {own[0][1]}: " if own else ""
     if log.startswith("Timeout"):
-        return Failure(f"{where}{TimeLimit.__name__}: {_OVER_TIME}")
+        return Failure(f"{where}{TimeLimit.__name__}: {OVER_TIME}", transient=True)
     for words, name in _SIGNALS.items():
         if log.startswith(f"Fatal Python error: {words}"):
             return Failure(f"{where}{name}, which ended its worker", transient=True)
@@ -66,7 +66,7 @@ def interrupting_after(seconds: float | None) -> Iterator[None]:
         return
 
     def interrupt(*_: object) -> None:
-        raise TimeLimit(_OVER_TIME)
+        raise TimeLimit(OVER_TIME)
 
     before = signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, seconds)
