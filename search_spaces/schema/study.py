@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from search_spaces.schema.outputs import Claim, Figure
+from search_spaces.schema.outputs import Claim, Figure, Metric
 from search_spaces.schema.papers import Printed, paper_names, read_paper
 from search_spaces.schema.settings import Recipe, SettingsRule, Values
 from search_spaces.schema.toml import Schema, dotted, read_toml
@@ -16,7 +17,7 @@ from trainables.errors import InputError, match_name
 from trainables.method import Method
 from trainables.method.plugins import anchored, is_plugin
 from trainables.method.registry import ENCODERS
-from trainables.metrics import match_metric
+from trainables.metrics import is_own
 
 FOLDER = Path(__file__).parents[1] / "studies"
 
@@ -44,13 +45,19 @@ class Study(Schema):
     """How the rows are trained: as their paper did, or by the quickest route to the objective."""
     task: Task | None = None
     """By default `labelled` for graph models on data that has labels, and otherwise `ranking`."""
-    metrics: list[str] = []
+    metrics: list[Metric] = []
     """The table's columns. By default those of the task's paper."""
+    select_on: Metric | None = None
+    """The metric that chooses epochs and trials."""
+    tuned_from: str | None = None
+    """`STUDY` or `STUDY:ROW`, whose searches' winners the rows start from."""
     settings: list[SettingsRule] = []
     figure: list[Figure] = []
     claim: list[Claim] = []
     against: str | None = None
     """The row that gains are measured from. By default the first."""
+    ours: list[str] = []
+    """The rows that are not baselines, the proposed one first. By default the last row."""
     unpaired_level: float | None = Field(None, gt=0, lt=1)
     """Also mark the rows that an unpaired t-test tells from that row, at this level."""
     include: list[str] = []
@@ -62,6 +69,31 @@ class Study(Schema):
     """A row's title in those files, where it differs from its title here."""
     paper: Printed = {}
     """Printed figures that the study gives itself."""
+    chosen_on_test: list[str] = []
+    """The rows whose printed figures had their epoch or settings chosen on test data."""
+
+    def metrics_named(self) -> list[str]:
+        """Return the metrics that the table, the claims and the figures name."""
+        of_claims = [claim.metric for claim in self.claim if claim.metric]
+        return [*self.metrics, *of_claims, *(name for each in self.figure for name in each.metrics)]
+
+    def with_own_metrics(self, change: Callable[[str], str]) -> Self:
+        """Return the study with each name of a user's own metric changed."""
+
+        def changed(names: Iterable[str]) -> list[str]:
+            return list(dict.fromkeys(change(name) if is_own(name) else name for name in names))
+
+        claims = [
+            claim.model_copy(update={"metric": changed([claim.metric])[0]})
+            if claim.metric
+            else claim
+            for claim in self.claim
+        ]
+        figures = [
+            figure.model_copy(update={"metrics": changed(figure.metrics)}) for figure in self.figure
+        ]
+        update = {"metrics": changed(self.metrics), "claim": claims, "figure": figures}
+        return self.model_copy(update=update)
 
     def printed_figures(self, dataset: str, title: str) -> dict[str, float]:
         """Return what the paper prints for this row on this dataset, by metric."""
@@ -79,10 +111,10 @@ class Study(Schema):
             return entries
         return [{"method": entry} if isinstance(entry, str) else entry for entry in entries]
 
-    @field_validator("metrics")
+    @field_validator("ours", mode="before")
     @classmethod
-    def _known_metrics(cls, metrics: list[str]) -> list[str]:
-        return [match_metric(metric) for metric in metrics]
+    def _one_row_is_a_list(cls, rows: Any) -> Any:
+        return [rows] if isinstance(rows, str) else rows
 
     @field_validator("printed")
     @classmethod
@@ -97,10 +129,15 @@ class Study(Schema):
     @model_validator(mode="after")
     def _figures_have_an_axis(self) -> Self:
         for figure in self.figure:
-            axes = {"line": list(self.sweep), "curves": ["epoch", "seconds"]}.get(figure.kind)
-            if axes is not None and figure.x not in axes:
-                options = ", ".join(axes) or "a key of `sweep`"
-                raise ValueError(f"the x of a {figure.kind} figure must be one of: {options}")
+            if figure.kind not in ("line", "heatmap", "curves"):
+                continue
+            axes = ["epoch", "seconds"] if figure.kind == "curves" else list(self.sweep)
+            for name, key in [("x", figure.x), ("y", figure.y)]:
+                if key is not None and key not in axes:
+                    options = ", ".join(axes) or "a key of `sweep`"
+                    raise ValueError(
+                        f"the {name} of a {figure.kind} figure must be one of: {options}"
+                    )
         return self
 
     @model_validator(mode="after")
@@ -114,6 +151,7 @@ class Study(Schema):
 
 
 def study_names() -> list[str]:
+    """List the built-in studies."""
     return sorted(file.stem for file in FOLDER.glob("*.toml"))
 
 
@@ -133,6 +171,7 @@ def read_study(path: Path) -> Study:
         entry.model_copy(update={"method": anchor_method(entry.method, path.parent)})
         for entry in study.methods
     ]
+    study = study.with_own_metrics(lambda name: anchored(name, path.parent))
     return study.model_copy(update={"methods": methods})
 
 
@@ -143,8 +182,12 @@ def anchor_method(name: str, folder: Path) -> str:
 
 def relative_method(name: str, folder: Path) -> str:
     """Return `name` as a study file in `folder` would give it. This undoes `anchor_method`."""
-    parts = split_method(name)
-    return "+".join(os.path.relpath(part, folder) if part[0] == "/" else part for part in parts)
+    return "+".join(relative_file(part, folder) for part in split_method(name))
+
+
+def relative_file(name: str, folder: Path) -> str:
+    """Return one part's name, or a metric's, with any absolute path made relative to `folder`."""
+    return os.path.relpath(name, folder) if name[0] == "/" else name
 
 
 def split_method(name: str) -> list[str]:

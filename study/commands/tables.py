@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from study.commands.view import View
 from study.display.console import messages, output
 from study.report.files import TABLE, table_files
 from study.report.statistics.claims import claims_table, findings
@@ -17,7 +18,7 @@ from trainables.storage.files import replacing
 
 def report_without_mlflow(results: Results, names: Iterable[str]) -> None:
     """Print and write these studies' tables, from the results folder's own files."""
-    studies = studies_in_folder(results)
+    studies = View().apply(studies_in_folder(results), results)
     for name in filter(studies.__contains__, names):
         show_study(studies[name])
         write_files(results.root / name, table_files(studies[name]))

@@ -1,15 +1,18 @@
 """What is refused before anything trains: names and values that fit no row."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from search_spaces.schema.outputs import Claim
 from search_spaces.schema.settings import SettingsRule
 from search_spaces.schema.space import Space
 from search_spaces.schema.study import Study
 from study.display.names import match_row
+from study.planning.data_settings import DATA_KEYS, SWEPT_DATA_KEYS
 from study.planning.options import Options
+from study.planning.own_metrics import own_metric_records
 from study.planning.rows import Row, keys_of, own_titles
-from study.planning.settings import DATA_KEYS, ranges_for
+from study.planning.settings import ranges_for
 from trainables.errors import InputError, match_name
 
 
@@ -24,8 +27,15 @@ def check_study(study: Study, rows: Sequence[Row]) -> None:
             match_name("row in [paper]", title, titles)
     if study.against:
         match_name("row in against", study.against, titles)
+    for key, named in [("ours", study.ours), ("chosen_on_test", study.chosen_on_test)]:
+        for title in named:
+            match_name(f"row in {key}", title, titles)
     for claim in study.claim:
         _check_claim(claim, titles, rows)
+    own_metric_records(study.metrics_named(), Path.cwd(), "")
+    swept = {key for row in rows for key in row.swept}
+    if len(swept) < 2 and any(figure.kind == "heatmap" for figure in study.figure):
+        raise InputError("a heat map needs two swept keys; give --sweep KEY=A,B for each")
 
 
 def check_options(rows: Sequence[Row], options: Options, space: Space) -> None:
@@ -59,14 +69,16 @@ def skipped_keys(rows: Sequence[Row], options: Options, space: Space) -> list[st
 
 def _check_sweep(keys: Iterable[str], rows: Sequence[Row]) -> None:
     for key in keys:
-        match_name("swept key", key, keys_of(rows))
+        if key in DATA_KEYS and key not in SWEPT_DATA_KEYS:
+            raise InputError(f"{key} cannot be swept: the rows would not be scored alike")
+        match_name("swept key", key, [*keys_of(rows), *SWEPT_DATA_KEYS])
         if not any(key == swept.lower() for row in rows for swept in row.swept):
             raise InputError(f"{key} cannot be swept: it defines every method that has it")
 
 
 def _check_claim(claim: Claim, titles: Sequence[str], rows: Sequence[Row]) -> None:
-    for winner, losers in claim.beats.items():
-        for title in (winner, *losers):
+    for first, others in [*claim.beats.items(), *claim.same.items()]:
+        for title in (first, *others):
             match_name("row in [[claim]]", title, titles)
     for key in (claim.rises, claim.falls):
         if any(isinstance(row.swept.get(str(key)), str) for row in rows):

@@ -35,6 +35,10 @@ class Options:
     recipe: Recipe | None = None
     name: str | None = None
     columns: str | None = None
+    metrics: Sequence[str] = ()
+    figures: Sequence[str] = ()
+    select_on: str | None = None
+    tuned_from: str | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.seeds <= 10_000:
@@ -63,6 +67,10 @@ class Options:
             "--against": self.against,
             "--recipe": self.recipe,
             "--name": self.name,
+            "--metrics": ",".join(Path(metric).name for metric in self.metrics),
+            "--figures": ",".join(self.figures),
+            "--select-on": self.select_on,
+            "--tuned-from": self.tuned_from,
         }
         for flag, value in given.items():
             if value:
@@ -113,8 +121,10 @@ def parse_protocol(name: str, validation_only: bool) -> EvaluationProtocol:
 
 
 def parse_task(name: str | None) -> Task | None:
+    """Read `--task`."""
     return cast(Task, match_name("task", name, get_args(Task))) if name else None
 
 
 def parse_recipe(name: str | None) -> Recipe | None:
+    """Read `--recipe`."""
     return cast(Recipe, match_name("recipe", name, get_args(Recipe))) if name else None

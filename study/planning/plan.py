@@ -14,15 +14,18 @@ from study.datasets.splits import (
     split_for_ranking,
     split_labelled,
 )
+from study.planning.data_settings import DataSettings, data_settings
 from study.planning.requests import Request
 from study.planning.rows import Row
-from study.planning.settings import NEGATIVE_ROWS, Configured, configure, data_settings, ranges_for
-from study.results.records import TrialRecord
+from study.planning.settings import NEGATIVE_ROWS, Configured, configure, ranges_for
+from study.planning.tuned import TunedRows
+from study.results.records import PlanRecord, TrialRecord
 from study.search.search import Search, winner
 from trainables.cell import Cell
 from trainables.data import Split, Task
 from trainables.errors import InputError
 from trainables.metrics import match_metric
+from trainables.robustness import disturb
 
 _SPLITS_KEPT = 4
 
@@ -64,8 +67,11 @@ class Repeat:
 
 @dataclass(frozen=True)
 class PlannedRow:
+    """A row, with its repeats and the data that they train on."""
+
     row: Row
     repeats: Sequence[Repeat]
+    data: DataSettings
 
 
 @dataclass(frozen=True)
@@ -87,48 +93,79 @@ class Plan:
         """Return the plan with the winners of the searches that have ended."""
         trials = self.request.options.trials
         rows = [
-            PlannedRow(row.row, [each.with_stored_work(results, trials) for each in row.repeats])
+            replace(row, repeats=[each.with_stored_work(results, trials) for each in row.repeats])
             for row in self.rows
         ]
         return replace(self, rows=rows)
 
 
 class Planner:
-    """Plans studies on one dataset. `name` is what the results folder calls it."""
+    """Plans studies on one dataset.
 
-    def __init__(self, dataset: Dataset, name: str | None = None) -> None:
+    `name` is what the results folder calls it, and `stored` are that folder's plans.
+    """
+
+    def __init__(
+        self, dataset: Dataset, name: str | None = None, stored: Sequence[PlanRecord] = ()
+    ) -> None:
+        self._stored = stored
         self.dataset = replace(dataset, name=name or dataset.name)
         self.given_name = dataset.name
         self._split = functools.lru_cache(_SPLITS_KEPT)(self._make_split)
+        self._disturbed = functools.lru_cache(_SPLITS_KEPT)(self._make_disturbed)
 
     def plan(self, request: Request) -> Plan:
+        """Return the cells and searches of each of the request's rows."""
         study, options, task = request.study, request.options, self._task(request)
-        for metric in [*study.metrics, *(claim.metric for claim in study.claim if claim.metric)]:
+        for metric in study.metrics_named():
             match_metric(metric, task)
         names = frozenset([self.given_name, self.dataset.name])
         case = DataCase(names, task, len(self.dataset.positives))
-        # Later wins: the class's default, the stored settings, the study's, `--set`.
+        # Later wins: the class's default, the stored settings, the study's, a winner's, `--set`.
         rules = [*stored_rules(self.given_name, request.recipe), *study.settings]
         rules = [rule for rule in rules if rule.fits_data(case)]
-        rules.append(SettingsRule(values=dict(options.settings)))
-        chosen = data_settings(rules)
+        by_hand = SettingsRule(values=dict(options.settings))
+        values = {key: value for rule in (*rules, by_hand) for key, value in rule.values.items()}
+        chosen = data_settings(values)
         validation = self._validation(request, task, chosen.validation)
+        tuned = self._tuned_rows(request, task)
 
+        data = [data_settings(values | dict(row.swept)) for row in request.rows]
         repeats: list[list[Repeat]] = [[] for _ in request.rows]
         for seed in range(options.seeds):
             pinned = chosen.split_seed
             split_seed = default_split_seed(self.dataset, seed) if pinned is None else pinned
-            load_split = functools.partial(self._split, task, split_seed, validation)
-            for row, earlier in zip(request.rows, repeats, strict=True):
+            for row, own_data, earlier in zip(request.rows, data, repeats, strict=True):
                 if earlier and earlier[-1].split_seed == split_seed:
                     earlier.append(_with_seed(earlier[-1], seed))
                     continue
                 test_split = split_seed if self.dataset.test is None else None
-                configured = configure(row, rules, case, test_split)
-                earlier.append(self._repeat(request, row, configured, seed, split_seed, load_split))
-        rows = list(map(PlannedRow, request.rows, repeats))
+                taken_over = tuned.rules_for(row, split_seed) if tuned else []
+                own_rules = [*rules, *taken_over, by_hand]
+                configured = configure(row, own_rules, case, test_split, lends=not request.is_tuned)
+                configured.notes.extend(tuned.note_for(row) if tuned else [])
+                load = functools.partial(self._disturbed, task, split_seed, validation, own_data)
+                earlier.append(self._repeat(request, row, configured, seed, split_seed, load))
+        rows = list(map(PlannedRow, request.rows, repeats, data))
         _check_negative_rows(rows)
         return Plan(request, self.dataset, task, validation, rows)
+
+    def _tuned_rows(self, request: Request, task: Task) -> TunedRows | None:
+        if not request.study.tuned_from:
+            return None
+        tuned = TunedRows.find(request.study.tuned_from, self._stored, self.dataset, task)
+        tuned.check(request.rows)
+        return tuned
+
+    def _make_disturbed(
+        self, task: Task, seed: int, validation: ValidationCut, data: DataSettings
+    ) -> Split:
+        split = self._split(task, seed, validation)
+        if not data.disturbance():
+            return split
+        known, negatives = self.dataset.everything, self.dataset.negatives
+        known = known.union(negatives) if negatives else known
+        return disturb(split, known, data.fraction, data.noise, seed)
 
     def _make_split(self, task: Task, seed: int, validation: ValidationCut) -> Split:
         if task == "labelled":
@@ -150,7 +187,7 @@ class Planner:
             if asked == "latest":
                 raise InputError("the labelled task splits at random; give --task ranking")
             return "random"
-        if request.recipe == "paper" and not request.options.trials:
+        if request.recipe == "paper" and not request.is_tuned:
             return asked or paper_validation(self.dataset)
         return asked or self.dataset.default_validation
 
@@ -167,7 +204,9 @@ class Planner:
         method, options = configured.method, request.options
         method.check_batches(load_split().selection.train)
         display = {"label": row.title, **self.dataset.tags}
-        cell = Cell.of(method, load_split(), seed, options.protocol, **display)
+        cell = Cell.of(
+            method, load_split(), seed, options.protocol, request.study.select_on, **display
+        )
         ranges = ranges_for(row, method, request.space, options)
         if cell.task == "labelled":  # every row has one negative a positive, as cross-entropy has
             ranges.pop("loss.negatives", None)

@@ -6,17 +6,20 @@ from search_spaces.schema.settings import has_settings
 from search_spaces.schema.study import relative_method
 from study.datasets.splits import dropped_users, scored
 from study.display.names import find_row
+from study.planning.own_metrics import column_name, own_metric_records
 from study.planning.plan import Plan, PlannedRow, Repeat
 from study.planning.rows import Row
 from study.results.dataset_identity import sample_of
+from study.results.folder import Results
 from study.results.records import PlanRecord, RepeatRecord, RowRecord, Scored, Winner
-from trainables.metrics import DEFAULT_COLUMNS
+from trainables.metrics import DEFAULT_COLUMNS, SELECTION_METRICS, match_selection_metric
 
 
 def plan_record(plan: Plan, results: Path) -> PlanRecord:
     """Describe the plan. Plug-ins are named relative to the study's folder in `results`."""
     request, dataset = plan.request, plan.dataset
-    study, options = request.study, request.options
+    study, options = request.study.with_own_metrics(column_name), request.options
+    folder = results / request.folder_name
     command = f"python -m study.run {request.command}"
     titles = [row.title for row in request.rows]
     references = [find_row(name, titles) for name in (options.against, study.against) if name]
@@ -27,6 +30,7 @@ def plan_record(plan: Plan, results: Path) -> PlanRecord:
         counts.append(Scored(**coverage._asdict()))
         if plan.task == "labelled":
             dropped.append(dropped_users(dataset, load_split()))
+    select_on = match_selection_metric(study.select_on, plan.task)
     return PlanRecord(
         study=request.folder_name,
         title=study.title or request.name,
@@ -46,15 +50,19 @@ def plan_record(plan: Plan, results: Path) -> PlanRecord:
         trials=options.trials,
         task=plan.task,
         metrics=study.metrics or DEFAULT_COLUMNS[plan.task],
+        own_metrics=own_metric_records(request.study.metrics_named(), folder, Results(results).id),
+        select_on=None if select_on == SELECTION_METRICS[plan.task] else select_on,
+        tuned_from=study.tuned_from,
         dropped_users=dropped,
         scored=counts,
         figures=study.figure,
         claims=study.claim,
         against=next(filter(None, references), None),
+        ours=[title for name in study.ours if (title := find_row(name, titles))],
         unpaired_level=study.unpaired_level,
         paper_datasets=study.paper_datasets,
         command_for_others=f"{command} {options.flags('DATASET')}",
-        rows=[_row_record(plan, row, results / request.folder_name) for row in plan.rows],
+        rows=[_row_record(plan, row, folder) for row in plan.rows],
     )
 
 
@@ -62,6 +70,7 @@ def _row_record(plan: Plan, planned: PlannedRow, folder: Path) -> RowRecord:
     row, repeats = planned.row, planned.repeats
     searched = repeats[0].search.ranges if repeats[0].search else {}
     guesses = dict.fromkeys(key for each in repeats for key in each.configured.guesses)
+    printed = _papers_figures(plan, planned)
     return RowRecord(
         label=row.label,
         title=row.title,
@@ -70,19 +79,23 @@ def _row_record(plan: Plan, planned: PlannedRow, folder: Path) -> RowRecord:
         method=relative_method(row.definition.reference, folder),
         defined_by=dict(row.definition.overrides),
         swept=dict(row.swept),
-        paper=_papers_figures(plan, row),
+        data=planned.data.disturbance(),
+        paper=printed,
+        paper_on_test=bool(printed and find_row(row.title, plan.request.study.chosen_on_test)),
         guesses=[key for key in guesses if key not in searched],
         notes=list(dict.fromkeys(note for each in repeats for note in each.configured.notes)),
         cells=[_repeat_record(row, repeat) for repeat in repeats],
     )
 
 
-def _papers_figures(plan: Plan, row: Row) -> dict[str, float]:
+def _papers_figures(plan: Plan, planned: PlannedRow) -> dict[str, float]:
     """They stand only beside test scores of the paper's own task and dataset."""
     study, protocol = plan.request.study, plan.request.options.protocol
     if protocol.scored_part != "test" or study.task not in (None, plan.task):
         return {}
-    return study.printed_figures(plan.dataset.name, row.title)
+    if planned.data.disturbance():
+        return {}
+    return study.printed_figures(plan.dataset.name, planned.row.title)
 
 
 def _repeat_record(row: Row, repeat: Repeat) -> RepeatRecord:
@@ -95,7 +108,7 @@ def _repeat_record(row: Row, repeat: Repeat) -> RepeatRecord:
         return record.replace(search=search.key)
     winner = Winner(
         trial=best.number,
-        settings=row.open_part(cell.method.effective_settings()),
+        settings=row.open_part(cell.method.effective_settings() | best.values),
         edges=[key for key, value in best.values.items() if search.ranges[key].at_edge(value)],
     )
     return record.replace(search=search.key, winner=winner)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from search_spaces.schema.outputs import with_figures
 from search_spaces.schema.settings import Recipe, SettingsRule
 from search_spaces.schema.space import Space, read_space
 from search_spaces.schema.study import (
@@ -22,7 +23,9 @@ from study.planning.options import Options
 from study.planning.rows import Row, rows_of
 from trainables.encoders import TrainableModel
 from trainables.errors import InputError
+from trainables.method.plugins import anchored
 from trainables.method.registry import find_encoder, find_loss
+from trainables.metrics import match_metric
 from trainables.storage import names
 
 DEFAULT_TRIALS = 40
@@ -40,8 +43,13 @@ class Request:
 
     @property
     def recipe(self) -> Recipe:
-        """The option's, else `fast` for a search, else the study's own."""
-        return self.options.recipe or ("fast" if self.options.trials else self.study.recipe)
+        """The option's, else `fast` for tuned rows, else the study's own."""
+        return self.options.recipe or ("fast" if self.is_tuned else self.study.recipe)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether its rows are searched, or start from the winners of another study."""
+        return bool(self.options.trials or self.study.tuned_from)
 
     @cached_property
     def space(self) -> Space:
@@ -57,6 +65,8 @@ class Request:
             name = self.options.name or self.name
         elif self.options.trials:
             name = f"{self.name}-tuned"
+        elif self.options.tuned_from:
+            name = f"{self.name}-from-tuned"
         elif (self.study.recipe, self.recipe) == ("paper", "fast"):
             name = f"{self.name}-fast"
         else:
@@ -81,6 +91,7 @@ def requests_for(
         raise InputError("--name belongs to grid and search; a study is named after its file")
     else:
         requests = _study_requests(reference, options)
+    requests = [replace(each, study=_with_options(each.study, options)) for each in requests]
     for request in requests:
         check_study(request.study, request.rows)
     check_options([row for each in requests for row in each.rows], options, requests[0].space)
@@ -91,6 +102,19 @@ def requests_for_methods(methods: Sequence[str], options: Options) -> list[Reque
     """Return a grid of the first method, with the others added."""
     parts = split_method(methods[0]) if methods else []
     return requests_for("grid", parts[:1], parts[1:], replace(options, add=methods[1:]))
+
+
+def _with_options(study: Study, options: Options) -> Study:
+    """Return the study with the outputs and the choices that the options replace or add."""
+    metrics = [match_metric(name) for name in options.metrics]
+    changes = {
+        "metrics": metrics or study.metrics,
+        "figure": with_figures(study.figure, options.figures),
+        "select_on": options.select_on or study.select_on,
+        "tuned_from": options.tuned_from or study.tuned_from,
+    }
+    changed = study.model_copy(update=changes)
+    return changed.with_own_metrics(lambda name: anchored(name, Path.cwd()))
 
 
 def _study_requests(reference: str, options: Options) -> list[Request]:

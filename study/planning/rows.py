@@ -7,6 +7,7 @@ from typing import Any
 
 from search_spaces.schema.study import MethodEntry, Study, parse_method
 from study.display.names import find_row
+from study.planning.data_settings import SWEPT_DATA_KEYS, data_settings
 from study.planning.options import Options
 from trainables.errors import InputError
 from trainables.method import Method
@@ -72,11 +73,14 @@ def keys_of(rows: Iterable[Row]) -> list[str]:
 def _swept_rows(entry: MethodEntry, sweep: Mapping[str, list[Any]]) -> Iterator[Row]:
     method = parse_method(entry.method).with_settings(entry.set)
     label = entry.label or method.name
-    keys = Row(label, method, {}).open_part(sweep)
+    own = Row(label, method, {}).open_part(sweep)
+    keys = own | {key: sweep[key] for key in SWEPT_DATA_KEYS if key in sweep}
     for values in itertools.product(*keys.values()):
-        typed = method.with_settings(dict(zip(keys, values, strict=True))).settings()
+        given = dict(zip(keys, values, strict=True))
+        data_settings(given)
+        typed = given | method.with_settings({key: given[key] for key in own}).settings()
         swept = {key: _without_fraction(typed[key]) for key in keys}
-        yield Row(label, method.with_settings(swept), swept, entry.group)
+        yield Row(label, method.with_settings({key: swept[key] for key in own}), swept, entry.group)
 
 
 def _without_fraction(value: Any) -> Any:

@@ -2,39 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
-
-from pydantic import Field, StrictInt
+from typing import Any
 
 from search_spaces.schema.ranges import Range
 from search_spaces.schema.settings import DataCase, SettingsRule
 from search_spaces.schema.space import Space
+from study.planning.data_settings import DataSettings as DataSettings
 from study.planning.options import Options
 from study.planning.rows import Row
-from trainables.errors import InputError, validated
+from trainables.errors import InputError
 from trainables.method import Method
-from trainables.settings import Settings
 
 NEGATIVE_ROWS = "train.negative_rows"
-
-
-class DataSettings(Settings):
-    """The `data.` keys. They hold for all rows of a table, so that the rows compare."""
-
-    split_seed: Annotated[StrictInt, Field(ge=0, lt=2**32)] | None = None
-    """Pins the split, which otherwise follows the seed."""
-    validation: Literal["latest", "random"] | None = None
-    """Hold out each user's latest pairs, or random ones. By default, as the test pairs were."""
-
-
-DATA_KEYS = [f"data.{name}" for name in DataSettings.model_fields]
-
-
-def data_settings(rules: Sequence[SettingsRule]) -> DataSettings:
-    """Return the `data.` values of these rules, of which later ones win."""
-    values = {key: value for rule in rules for key, value in rule.values.items()}
-    given = {key.removeprefix("data."): values[key] for key in DATA_KEYS if key in values}
-    return validated("data", DataSettings, given)
 
 
 @dataclass(frozen=True)
@@ -47,11 +26,17 @@ class Configured:
 
 
 def configure(
-    row: Row, rules: Sequence[SettingsRule], data: DataCase, test_split: int | None
+    row: Row,
+    rules: Sequence[SettingsRule],
+    data: DataCase,
+    test_split: int | None,
+    *,
+    lends: bool = True,
 ) -> Configured:
     """Apply the rules to the row, later ones winning.
 
-    `test_split` is the seed that drew the test rows, or None if no seed changes them.
+    `test_split` is the seed that drew the test rows, or None if no seed changes them. Without
+    `lends`, the row gets no setting that another split's validation rows chose.
     """
 
     def chosen_elsewhere(rule: SettingsRule) -> bool:
@@ -60,7 +45,7 @@ def configure(
     values: dict[str, Any] = {}
     origins: dict[str, SettingsRule] = {}
     for rule in rules:
-        allowed = rule.lent_to_other_splits or not chosen_elsewhere(rule)
+        allowed = (lends and rule.lent_to_other_splits) or not chosen_elsewhere(rule)
         if allowed and rule.fits_row(row.definition, row.label):
             values |= rule.values_for(data)
             origins |= dict.fromkeys(rule.keys, rule)

@@ -12,8 +12,11 @@ from study.display.names import dataset_title
 from study.report.figures.files import not_drawn
 from study.report.scores import PlanScores, all_scores
 from study.report.statistics.claims import METHOD, findings
-from study.report.tables.build import Section, build_table
+from study.report.tables.build import build_table
+from study.report.tables.groups import groups_table
 from study.report.tables.notes import GAP
+from study.report.tables.paper import settings_table
+from study.report.tables.table import Section
 from study.results.records import PlanRecord
 from study.results.study_record import StudyRecord
 from trainables.storage.records import CellResult
@@ -35,7 +38,7 @@ def _epoch_seconds(cell: CellResult) -> float | None:
 _MEASURES: list[tuple[str, str, Callable[[CellResult], float | None]]] = [
     ("Best epoch", ".0f", lambda cell: cell.best_epoch or None),
     ("Seconds an epoch", ".3g", _epoch_seconds),
-    ("Seconds a cell", ",.0f", lambda cell: sum(cell.timings.values())),
+    ("Seconds a cell", ",.0f", lambda cell: cell.cost("seconds")),
     ("Peak MB", ",.0f", lambda cell: cell.peak_memory_mb),
     ("Coverage", ".1%", lambda cell: cell.reach.get("coverage")),
     ("Head recall", ".4f", lambda cell: cell.reach.get("head_recall")),
@@ -44,7 +47,7 @@ _MEASURES: list[tuple[str, str, Callable[[CellResult], float | None]]] = [
 
 
 def render_page(studies: Sequence[tuple[StudyRecord, Mapping[str, bytes]]]) -> bytes:
-    """Return the page's HTML. Each study comes with its figures, as PNG files by name."""
+    """Return the page's HTML. Each study comes with its figures, as PNG files and captions."""
     plans = [plan for record, _ in studies for plan in record.plans]
     page = _TEMPLATES.get_template("page.html").render(
         studies=[_study(*study) for study in studies], datasets=_datasets(plans), method=METHOD
@@ -57,11 +60,20 @@ def _study(record: StudyRecord, figures: Mapping[str, bytes]) -> dict[str, Any]:
         "name": record.name,
         "table": build_table(record),
         "claims": {text: list(each) for text, each in groupby(findings(record), lambda f: f.claim)},
-        "figures": {name: base64.b64encode(png).decode() for name, png in sorted(figures.items())},
+        "figures": [_figure(name, figures) for name in sorted(figures) if name.endswith(".png")],
+        "details": {
+            "By users' activity and items' popularity": groups_table(record),
+            "The ranges searched and the settings chosen": settings_table(record),
+        },
         "not_drawn": not_drawn(record),
         "costs": [_costs(scores) for scores in all_scores(record) if scores.rows],
         "commands": [plan.command for plan in record.plans],
     }
+
+
+def _figure(name: str, files: Mapping[str, bytes]) -> dict[str, str]:
+    caption = files.get(name.removesuffix(".png") + ".txt", b"").decode()
+    return {"name": name, "png": base64.b64encode(files[name]).decode(), "caption": caption}
 
 
 def _costs(plan_scores: PlanScores) -> Section:

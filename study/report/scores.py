@@ -4,15 +4,20 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from search_spaces.schema.outputs import Unit
 from study.display.names import dataset_title
+from study.report.groups import Grouping
+from study.report.measures import RowMeasures, row_measures
 from study.report.statistics.inference import Effect
 from study.results.records import PlanRecord, RowRecord
 from study.results.study_record import StudyRecord
-from trainables.storage.records import CellResult
+from trainables.metrics import COSTS
+from trainables.storage.records import CellResult, Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +51,12 @@ class RowScores:
 
     @property
     def complete(self) -> bool:
+        """Whether every repeat has finished."""
         return len(self.cells) == self.planned
 
     @property
     def capped(self) -> bool:
+        """Whether the cap on epochs ended a repeat that was still improving."""
         return any(cell.capped for cell in self.cells)
 
     @property
@@ -57,11 +64,42 @@ class RowScores:
         """Every repeat is the same cell, as for a model without a seed on a given split."""
         return self.complete and len(set(self._keys)) == 1
 
+    @property
+    def seedless(self) -> bool:
+        """Several repeats were asked for, and they cannot differ."""
+        return self.one_run and self.planned > 1
+
+    @cached_property
+    def measures(self) -> RowMeasures:
+        """What the ranks and lists of the finished repeats give."""
+        return row_measures(self.study, self.plan, [cell.key for cell in self.cells])
+
+    def score(self, cell: CellResult, part: Part, metric: str) -> float | None:
+        """Return a cell's score, or None if it has neither that score nor the arrays for it."""
+        if metric in COSTS:
+            return cell.cost(metric) if part == self.plan.protocol.scored_part else None
+        if metric in cell.scores(part):
+            return cell.scores(part)[metric]
+        return self.measures.scores.get((cell.key, part, metric))
+
     def values(self, metric: str) -> list[float]:
         """Return the score of each finished repeat that has it."""
-        part = self.plan.protocol.scored_part
-        scores = (self.study.score(cell, part, metric) for cell in self.cells)
+        scores = (self.score(cell, self.plan.protocol.scored_part, metric) for cell in self.cells)
         return [score for score in scores if score is not None]
+
+    def group_values(self, grouping: Grouping, group: int, metric: str) -> list[float]:
+        """Return one group's score in each finished repeat that has it."""
+        scores = (self.measures.groups.get((c.key, grouping, group, metric)) for c in self.cells)
+        return [score for score in scores if score is not None]
+
+    def per_user(self, metric: str) -> NDArray[np.float32] | None:
+        """Return each user's mean over the repeats, if all are there and the metric has one."""
+        return self.measures.per_user.get(metric) if self.complete else None
+
+    def user_interval(self, metric: str) -> tuple[float, float] | None:
+        """Return the confidence interval of the mean over users."""
+        effect = contrast([self], [1], metric, "users")
+        return effect.interval if effect else None
 
     def mean(self, metric: str) -> float | None:
         """Return the mean over the repeats, or None if any is missing.
@@ -92,6 +130,7 @@ class PlanScores:
 
     @property
     def title(self) -> str:
+        """The section's heading."""
         return dataset_title(self.plan) + (", earlier" if self.earlier else "")
 
     @property
@@ -123,14 +162,23 @@ def _rows(record: StudyRecord, plan: PlanRecord) -> list[RowScores]:
     return [RowScores(record, plan, row) for row in plan.rows]
 
 
-def contrast(rows: Sequence[RowScores | None], weights: ArrayLike, metric: str) -> Effect | None:
-    """Test a weighted sum of the rows, repeat by repeat. Return None until each has a mean."""
-    values = []
+def contrast(
+    rows: Sequence[RowScores | None], weights: ArrayLike, metric: str, over: Unit = "seeds"
+) -> Effect | None:
+    """Test a weighted sum of the rows, paired by repeat or by user.
+
+    Return None until each row has a mean, or, over users, if one lacks its users' scores.
+    """
+    values: list[Any] = []
     for row in rows:
-        if row is None or len(scores := row.values(metric)) < row.planned:
+        if row is None or row.mean(metric) is None:
             return None
-        values.append(scores)
-    return Effect.of(np.dot(weights, values).tolist())
+        values.append(row.values(metric) if over == "seeds" else row.per_user(metric))
+    if any(each is None for each in values):
+        return None
+    sums = np.asarray(weights, float) @ np.array(values, float)
+    sums = sums[~np.isnan(sums)]
+    return Effect.of(sums, over) if len(sums) else None
 
 
 def caveats(plan: PlanRecord) -> str:
@@ -146,4 +194,6 @@ def recipe_columns(plan: PlanRecord) -> dict[str, str]:
         columns["recipe"] = plan.recipe
     if plan.validation:
         columns["validation_split"] = plan.validation
+    if plan.select_on:
+        columns["select_on"] = plan.select_on
     return columns

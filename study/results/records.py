@@ -6,10 +6,13 @@ from typing import Any, Literal
 from search_spaces.schema.outputs import Claim, Figure
 from search_spaces.schema.ranges import Range
 from trainables.data import Task
+from trainables.metrics import SELECTION_METRICS, Look, metric_look
 from trainables.storage.records import EvaluationProtocol, Record
 
 
 class TrialRecord(Record):
+    """One trial of a search."""
+
     number: int
     state: Literal["running", "complete", "pruned", "failed"]
     value: float | None
@@ -59,6 +62,8 @@ class RepeatRecord(Record):
 
 
 class RowRecord(Record):
+    """One line of a table."""
+
     label: str
     title: str
     """The label, with any swept values."""
@@ -68,7 +73,11 @@ class RowRecord(Record):
     """As a study file in the study's folder would name it."""
     defined_by: dict[str, Any]
     swept: dict[str, Any]
+    data: dict[str, float] = {}
+    """`data.fraction` and `data.noise`, if they change the row's training pairs."""
     paper: dict[str, float]
+    paper_on_test: bool = False
+    """The printed figures come from epochs or settings that were chosen on test data."""
     guesses: list[str]
     notes: list[str]
     cells: list[RepeatRecord]
@@ -83,6 +92,16 @@ class Scored(Record):
     pairs: int
     of_pairs: int
     """All held-out pairs, with those of users and items too new to be scored."""
+
+
+class OwnMetric(Record):
+    """A user's function that a plan uses as a metric."""
+
+    reference: str
+    """`file.py:function`, with the file relative to the study's folder."""
+    lower_is_better: bool
+    allowed_in: str
+    """The id of the results folder where a command named it. A copy does not run it unasked."""
 
 
 class PlanRecord(Record):
@@ -108,18 +127,42 @@ class PlanRecord(Record):
     trials: int
     task: Task
     metrics: list[str]
+    own_metrics: dict[str, OwnMetric] = {}
+    select_on: str | None = None
+    """The metric that chose epochs and trials, if that is not the task's usual one."""
+    tuned_from: str | None = None
+    """The study whose winners the rows start from."""
     dropped_users: list[int]
     scored: list[Scored] = []
     """One for each split."""
     figures: list[Figure]
     claims: list[Claim]
     against: str | None
+    ours: list[str] = []
+    """The rows that are not baselines. The first is the one that the study proposes."""
     unpaired_level: float | None
     paper_datasets: list[str]
     command_for_others: str
     rows: list[RowRecord]
     earlier: list["PlanRecord"] = []
     """The plans that this one replaced, newest first, cut to the finished rows that it lacks."""
+
+    @property
+    def selection_metric(self) -> str:
+        """The metric that chose epochs and trials."""
+        return self.select_on or SELECTION_METRICS[self.task]
+
+    def look(self, metric: str) -> Look:
+        """Return how this plan's tables show a metric."""
+        own = self.own_metrics.get(metric)
+        look = metric_look(metric)
+        return look._replace(lower_is_better=own.lower_is_better) if own else look
+
+    def metrics_used(self) -> list[str]:
+        """Return the metrics of the table, of the claims and of the figures."""
+        of_claims = [claim.metric or self.selection_metric for claim in self.claims]
+        of_figures = [metric for figure in self.figures for metric in figure.metrics]
+        return list(dict.fromkeys([*self.metrics, *of_claims, *of_figures]))
 
     def repeats(self) -> Iterator[RepeatRecord]:
         """Yield the repeats of this plan's own rows."""

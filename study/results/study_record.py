@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cached_property
+from typing import Any
 
 from study.display.names import find_row
 from study.results.folder import Results
 from study.results.plans import read_plans
 from study.results.records import PlanRecord, RepeatRecord, SearchRecord
-from trainables.metrics import Ranks, is_ranking
+from trainables.metrics import Ranks
+from trainables.metrics.lists import TopLists
+from trainables.metrics.measure import OwnMetrics
 from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
 from trainables.storage.records import CellResult, Part
@@ -25,15 +28,13 @@ class StudyRecord:
     failures: Mapping[str, str] = field(default_factory=dict)
     searches: Mapping[str, SearchRecord] = field(default_factory=dict)
     read_ranks: Callable[[str], Mapping[Part, Ranks]] = lambda key: {}
-    """Called only for a metric that a cell's result does not hold."""
+    read_lists: Callable[[str], TopLists | None] = lambda key: None
+    own_metrics: OwnMetrics = field(default_factory=dict)
 
-    def score(self, cell: CellResult, part: Part, metric: str) -> float | None:
-        """Return a cell's score, or None if it has neither that score nor the ranks for it."""
-        stored = cell.scores(part)
-        if metric in stored or not is_ranking(metric):
-            return stored.get(metric)
-        ranks = self.read_ranks(cell.key).get(part)
-        return ranks.score(metric) if ranks else None
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Where a report keeps what it has computed from the ranks and lists."""
+        return {}
 
     @property
     def not_run(self) -> list[str]:
@@ -53,14 +54,21 @@ class StudyRecord:
             ]
         )
 
+    def with_plans(self, change: Callable[[PlanRecord], PlanRecord]) -> "StudyRecord":
+        """Return the study with each plan changed, the earlier ones too."""
+        plans = [
+            change(plan).replace(earlier=list(map(change, plan.earlier))) for plan in self.plans
+        ]
+        return replace(self, plans=plans)
+
     def against(self, name: str) -> "StudyRecord":
         """Return the study with another reference row, wherever a plan has a row of that name."""
 
         def changed(plan: PlanRecord) -> PlanRecord:
-            title = find_row(name, [row.title for row in plan.rows]) or plan.against
-            return plan.replace(against=title, earlier=[changed(each) for each in plan.earlier])
+            title = find_row(name, [row.title for row in plan.rows])
+            return plan.replace(against=title or plan.against)
 
-        return replace(self, plans=[changed(plan) for plan in self.plans])
+        return self.with_plans(changed)
 
 
 def planned_keys(plans: Iterable[PlanRecord]) -> tuple[set[str], set[str]]:
@@ -83,7 +91,10 @@ def plans_by_study(results: Results) -> dict[str, list[PlanRecord]]:
 
 def studies_in_folder(results: Results) -> dict[str, StudyRecord]:
     """Read every study from a results folder's own files, without MLflow."""
-    read_ranks = cache(lambda key: Folder.of_cell(results.root, key).ranks())
+    readers = (
+        lambda key: Folder.of_cell(results.root, key).ranks(),
+        lambda key: Folder.of_cell(results.root, key).lists(),
+    )
     studies = {}
     for name, plans in plans_by_study(results).items():
         cell_keys, search_keys = planned_keys(plans)
@@ -97,5 +108,5 @@ def studies_in_folder(results: Results) -> dict[str, StudyRecord]:
         files = {key: results.search_file(key) for key in search_keys}
         searches = {key: SearchRecord.read(file) for key, file in files.items() if file.exists()}
         if plans:
-            studies[name] = StudyRecord(name, plans, cells, failures, searches, read_ranks)
+            studies[name] = StudyRecord(name, plans, cells, failures, searches, *readers)
     return studies

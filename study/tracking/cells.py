@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from mlflow.entities import Metric
 
 from study.display.names import dataset_title
 from study.tracking.store import LONGEST_ERROR, Run, Store, milliseconds
 from trainables.metrics import HEADLINE, Ranks
+from trainables.metrics.lists import TopLists
 from trainables.storage.folder import Folder
-from trainables.storage.names import RANKS, RESULT
+from trainables.storage.lists import parse_lists
+from trainables.storage.names import LISTS, RANKS, RESULT
 from trainables.storage.ranks import parse_ranks
 from trainables.storage.records import CellProgress, CellResult, Epoch, Part
 
@@ -60,14 +63,33 @@ def read_ranks(store: Store, key: str) -> dict[Part, Ranks]:
     return parse_ranks(store.read_bytes(run, RANKS), f"{RANKS} of the MLflow run {run.id}")
 
 
+def read_lists(store: Store, key: str) -> TopLists | None:
+    """Return the top lists that a finished run holds, if any."""
+    run = store.runs["cell"][key]
+    if "lists" not in run.tags:
+        return None
+    if own := Folder.of_cell(store.results.root, key).lists():
+        return own
+    if store.lost(run, LISTS):
+        return None
+    return parse_lists(store.read_bytes(run, LISTS), f"{LISTS} of the MLflow run {run.id}")
+
+
+def _arrays(folder: Folder) -> list[Path]:
+    """Return the cell's files of arrays. A tag named after each says that the run has it."""
+    return [file for file in (folder.ranks_file, folder.lists_file) if file.exists()]
+
+
 def _stamp(record: CellProgress) -> str:
     """Return what tells two results with the same key apart: the time that each finished."""
     return str(record.finished) if isinstance(record, CellResult) else ""
 
 
 def _is_whole(store: Store, run: Run, folder: Folder) -> bool:
-    lacks_ranks = folder.ranks_file.exists() and ("ranks" not in run.tags or store.lost(run, RANKS))
-    return run.status == "FINISHED" and not store.lost(run, RESULT) and not lacks_ranks
+    has_arrays = all(
+        file.stem in run.tags and not store.lost(run, file.name) for file in _arrays(folder)
+    )
+    return run.status == "FINISHED" and not store.lost(run, RESULT) and has_arrays
 
 
 def _run_of(store: Store, record: CellProgress) -> Run:
@@ -75,6 +97,8 @@ def _run_of(store: Store, record: CellProgress) -> Run:
     run = store.run("cell", record.key, dataset_title(record), name, started=record.started)
     if "epochs" not in run.tags:
         named = {"method": record.method, "seed": record.seed, "protocol": record.protocol}
+        if record.select_on:
+            named["select_on"] = record.select_on
         store.log(run, [], named | record.settings)
     return run
 
@@ -111,9 +135,9 @@ def _log_result(store: Store, run: Run, result: CellResult, folder: Folder) -> N
     store.log(run, [Metric(name, value, when, 0) for name, value in values.items()])
     store.write(run, RESULT, folder.result_file.read_bytes())
     tags = {"finished": _stamp(result), "capped": str(result.capped).lower()}
-    if folder.ranks_file.exists():
-        store.write(run, RANKS, folder.ranks_file.read_bytes())
-        tags["ranks"] = "true"
+    for file in _arrays(folder):
+        store.write(run, file.name, file.read_bytes())
+        tags[file.stem] = "true"
     if result.git_commit:
         tags["mlflow.source.git.commit"] = result.git_commit
     store.untag(run, "error")

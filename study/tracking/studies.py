@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from study.results.records import PlanRecord
 from study.results.study_record import StudyRecord, planned_keys, plans_by_study
-from study.tracking.cells import read_cell, read_ranks
+from study.tracking.cells import read_cell, read_lists, read_ranks
 from study.tracking.searches import read_search
 from study.tracking.store import Run, Store
 from trainables.storage.files import FORMAT, content_key
@@ -39,7 +39,6 @@ def read_studies(store: Store) -> dict[str, StudyRecord]:
     """
     own_plans, runs = plans_by_study(store.results), store.runs
     cell_of, search_of = cache(partial(read_cell, store)), cache(partial(read_search, store))
-    ranks_of = cache(partial(read_ranks, store))
     studies = {}
     for name, run in sorted(runs["study"].items()):
         plans = _read_plans(store, run, own_plans.get(name, []))
@@ -53,7 +52,8 @@ def read_studies(store: Store) -> dict[str, StudyRecord]:
             {key: cell_of(key) for key, cell in cells.items() if cell.status == "FINISHED"},
             {key: cell.tags["error"] for key, cell in cells.items() if cell.status == "FAILED"},
             {key: search_of(key) for key in search_keys & runs["search"].keys()},
-            ranks_of,
+            partial(read_ranks, store),
+            partial(read_lists, store),
         )
     return studies
 

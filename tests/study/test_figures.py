@@ -13,7 +13,8 @@ import pytest
 import torch
 
 from search_spaces.schema.outputs import Figure
-from study.report.figures.chart import Chart, Point, _figure, render
+from study.report.figures.chart import Chart, Point
+from study.report.figures.drawing import _figure, render
 from study.report.figures.files import KINDS, figure_files
 from study.report.figures.rcl import layer_weights
 from study.report.scores import current_scores
@@ -50,7 +51,7 @@ def no_pictures(monkeypatch):
         charts.append(chart)
         return Mock()
 
-    monkeypatch.setattr("study.report.figures.chart._figure", blank)
+    monkeypatch.setattr("study.report.figures.drawing._figure", blank)
     return charts
 
 

@@ -17,6 +17,7 @@ from study.report.statistics.claims import claims_frame, claims_table, findings
 from study.report.tables import formats
 from study.report.tables.build import build_table
 from study.report.tables.frames import runs_frame, table_frame
+from study.report.tables.latex import latex
 from tests.study.made_up import cell_of, record_of
 from tests.support import ROOT
 from trainables.metrics import FORMULAS, Formula, Ranks
@@ -53,7 +54,7 @@ def test_a_table_marks_the_best_the_second_and_the_gains_that_are_real():
     assert section.emphasis == {(1, 1): "best", (2, 1): "second"}
     assert any("paired by repeat over 3 seeds" in note and "Holm" in note for note in section.notes)
     assert "**0.0700 ± 0.0099**" in formats.markdown(build_table(record))
-    assert r"\underline{0.0650 $\pm$ 0.0087}" in formats.latex(build_table(record))
+    assert r"\underline{0.0650 $\pm$ 0.0087}" in latex(build_table(record))
     line = table_frame(record).iloc[1]
     assert line.p_holm == pytest.approx(2 * line.p)
     assert line.p == pytest.approx(stats.ttest_rel(BETTER, BASE).pvalue)
@@ -97,7 +98,7 @@ def test_a_trend_is_the_change_along_the_fitted_line():
         record_of({str(x): v for x, v in rows.items()}, swept="loss.gamma", claims=claims)
     )
     assert (rises.verdict, falls.verdict) == ("holds", "contradicted")
-    assert rises.effect.mean == pytest.approx(0.03)
+    assert rises.effect.mean == falls.effect.mean == pytest.approx(0.03)
 
 
 @pytest.mark.parametrize("text", AWKWARD)
@@ -141,14 +142,14 @@ def test_names_stay_text_on_the_page_which_links_to_nothing_outside(text):
 
 
 def test_latex_escapes_every_special_character():
-    text = formats.latex(build_table(awkward(AWKWARD[0])))
-    assert r"a\_b \& \textless{}i\textgreater{}50\%" in text
+    text = latex(build_table(awkward(AWKWARD[0])))
+    assert r"a\_b \& $<$i$>$50\%" in text
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path):
-    tables = "".join(formats.latex(build_table(awkward(label))) for label in AWKWARD)
+    tables = "".join(latex(build_table(awkward(label))) for label in AWKWARD)
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
     )
@@ -164,7 +165,8 @@ def test_a_hill_is_no_trend():
     }
     claims = [{"text": "up", "rises": "loss.gamma"}]
     (finding,) = findings(record_of(rows, swept="loss.gamma", claims=claims))
-    assert (finding.verdict, finding.part) == ("inconclusive", "X: rise from loss.gamma=1 to 2")
+    assert finding.verdict == "contradicted" and finding.effect.interval[1] < 0
+    assert finding.part.name == "X: change from loss.gamma=1 to 3"
 
 
 def notes_of(record):

@@ -81,11 +81,12 @@ def test_a_stored_choice_records_the_rows_that_made_it(file):
 
 
 def test_a_table_says_where_a_setting_is_lent_to_other_splits(tmp_path):
-    def notes(seeds):
-        plan = plan_of("ablation", dataset=replace(DATASET, name="lastfm"), seeds=seeds)
+    def notes(**options):
+        plan = plan_of("ablation", dataset=replace(DATASET, name="lastfm"), **options)
         return " ".join(plan_record(plan, tmp_path).rows[-1].notes)
 
     assert "chosen on split 0" in notes(seeds=2) and "chosen on split 0" not in notes(seeds=1)
+    assert "chosen on split 0" not in notes(seeds=2, trials=2, recipe="paper")
 
 
 def test_settings_and_ranges_reach_only_the_parts_that_they_were_written_for(tmp_path):

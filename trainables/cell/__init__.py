@@ -17,6 +17,7 @@ from trainables.host.memory import forget_peak_memory, peak_device_memory_mb, pe
 from trainables.host.provenance import provenance
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
+from trainables.metrics import match_selection_metric
 from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
 from trainables.storage.records import (
@@ -39,6 +40,8 @@ class Cell:
     task: Task
     data_hash: str
     selection_hash: str
+    select_on: str
+    """The metric that chooses the epoch."""
     dataset: str = "data"
     """For display, like `label` and `synthetic`: none of them enters the key."""
     label: str = ""
@@ -51,27 +54,32 @@ class Cell:
         split: Split,
         seed: int = 0,
         protocol: EvaluationProtocol | str = EvaluationProtocol.VALIDATION,
+        select_on: str | None = None,
         **display: Any,
     ) -> Self:
         """Return the cell that trains `method` on `split`."""
         protocol, selection = EvaluationProtocol(protocol), split.selection
         data = split if protocol.scored_part == "test" else selection
         hashes = data.fingerprint, selection.fingerprint
-        return cls(method, seed, protocol, selection.task, *hashes, **display)
+        metric = match_selection_metric(select_on, selection.task)
+        return cls(method, seed, protocol, selection.task, *hashes, metric, **display)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What the key hashes."""
-        return cell_identity(self.method, self.seed, self.task, self.protocol, self.data_hash)
+        return cell_identity(
+            self.method, self.seed, self.task, self.select_on, self.protocol, self.data_hash
+        )
 
     @cached_property
     def key(self) -> str:
+        """The name of the cell's folder."""
         return content_key(self.identity)
 
     @property
     def selection(self) -> Selection:
         """The select stage, which a search trial with the same settings shares."""
-        return Selection(self.method, self.seed, self.task, self.selection_hash)
+        return Selection(self.method, self.seed, self.task, self.selection_hash, self.select_on)
 
     def folder(self, results: Path) -> Folder:
         """Return this cell's folder within a results folder."""
@@ -99,7 +107,7 @@ class Cell:
         on_epoch: OnStageEpoch = ignore_epoch,
     ) -> CellResult:
         """Do what is left of the cell, and return its result."""
-        if Cell.of(self.method, data, self.seed, self.protocol).key != self.key:
+        if Cell.of(self.method, data, self.seed, self.protocol, self.select_on).key != self.key:
             raise ValueError("this code or this data is not what the cell's key was computed from")
         folder = self.folder(results)
         with folder.locked():
@@ -150,7 +158,7 @@ class _Run:
         on_epoch = partial(self._after_epoch, Stage.FINAL)
         tests = cell.protocol.scored_part == "test"
         if selected is None:
-            return final.choose_on_test(self._fresh_trainer(), split, on_epoch)
+            return final.choose_on_test(self._fresh_trainer(), split, cell.select_on, on_epoch)
         if cell.task == "labelled":
             trained = cell.selection.best_model(split.selection, self.results, self.device)
             validation = split.selection.validation
@@ -158,7 +166,9 @@ class _Run:
             return final.test_selected(trained, selected, validation, scored)
         if tests:
             return final.retrain_and_test(self._fresh_trainer(), selected, split, on_epoch)
-        return None  # the select stage has scored the validation pairs already
+        # The select stage has scored the validation pairs already.
+        self.folder.record_lists(cell.selection.lists(split.selection, self.results, self.device))
+        return None
 
     def _fresh_trainer(self) -> Trainer:
         method, seed, data = self.cell.method, self.cell.seed, self.split.all_training
@@ -171,7 +181,7 @@ class _Run:
         self.on_epoch(stage, history)
 
     def _record(self, selected: SelectionResult | None, ending: final.Ending | None) -> CellResult:
-        """Save the ranks and the weights, and return the result. The ending has the last word."""
+        """Save the ranks, lists and weights, and return the result. The ending comes last."""
         fields: dict[str, Any] = dict(self.progress)
         fields |= {"validation": {}, "test": {}, "learned": {}, "timings": {}}
         ranks = {}
@@ -188,6 +198,7 @@ class _Run:
                 fields["final_history"] = trainer.history
             fields["learned"] |= ending.measured | trainer.model.describe()
             ranks[part] = ending.evaluation.ranks
+            self.folder.record_lists(ending.evaluation.lists)
             trainer.save_weights(self.folder.weights)
             fields["timings"]["final_seconds"] = trainer.seconds()
         self.folder.record_ranks(ranks)

@@ -41,9 +41,9 @@ def test_selected(
     return Ending(trained, evaluation, selected.best_epoch, selected.capped)
 
 
-def choose_on_test(fresh: Trainer, split: Split, on_epoch: OnEpoch) -> Ending:
+def choose_on_test(fresh: Trainer, split: Split, metric: str, on_epoch: OnEpoch) -> Ending:
     """The papers' protocol: score the test data after every epoch, and report the best epoch."""
-    best = fresh.train_until_best(split.test, on_epoch)
+    best = fresh.train_until_best(split.test, on_epoch, metric)
     evaluation = _score(fresh, split.test)
     measured = measure_for_figures(fresh, split.test)
     return Ending(fresh, evaluation, best.best_epoch, best.capped, measured)

@@ -16,6 +16,8 @@ from trainables.host.device import CPU
 from trainables.host.memory import forget_peak_memory, peak_device_memory_mb, peak_memory_mb
 from trainables.host.runtime import tuned_for_training
 from trainables.method import Method
+from trainables.metrics import SELECTION_METRICS
+from trainables.metrics.lists import TopLists
 from trainables.storage.folder import Folder
 from trainables.storage.records import Epoch, SelectionResult
 from trainables.training.trainer import Stage, Trainer
@@ -40,10 +42,16 @@ class Selection:
     seed: int
     task: Task
     data_hash: str
+    select_on: str = ""
+    """The metric that chooses the epoch and compares trials. By default the task's usual one."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "select_on", self.select_on or SELECTION_METRICS[self.task])
 
     @cached_property
     def key(self) -> str:
-        return selection_key(self.method, self.seed, self.task, self.data_hash)
+        """The name of the stage's folder."""
+        return selection_key(self.method, self.seed, self.task, self.select_on, self.data_hash)
 
     def folder(self, results: Path) -> Folder:
         """Return this stage's folder within a results folder."""
@@ -81,6 +89,13 @@ class Selection:
             trainer.train(folder.selection_result().best_epoch, lambda history: None)
         return trainer
 
+    def lists(self, data: SelectionData, results: Path, device: torch.device) -> TopLists:
+        """Return the finished stage's validation lists, ranking again if it stored none."""
+        if stored := self.folder(results).lists():
+            return stored
+        trainer, seen = self.best_model(data, results, device), data.train.interactions
+        return evaluate_fully(trainer.model, seen, data.validation, trainer.device).lists
+
     def _train(
         self,
         data: SelectionData,
@@ -95,7 +110,7 @@ class Selection:
         )
         watched = _watched(data.validation, self.method.settings().get("train.watched_users", 0))
         is_sample = watched is not data.validation
-        best = trainer.train_until_best(watched, partial(on_epoch, Stage.SELECT))
+        best = trainer.train_until_best(watched, partial(on_epoch, Stage.SELECT), self.select_on)
         result = SelectionResult(
             history=best.history,
             best_epoch=best.best_epoch,
@@ -108,9 +123,9 @@ class Selection:
         )
         # A model without epochs may be far too large to keep for each trial, as EASE is.
         if inspect or not best.history:
-            result = _inspected(result, trainer, data, folder, rescore=is_sample)
+            result = _inspected(result, trainer, data, folder, is_sample, with_lists=inspect)
         elif is_sample:
-            result = result.replace(metrics=trainer.score(data.validation))
+            result = result.replace(metrics=trainer.score(data.validation, self.select_on))
         if self.task == "labelled" or not result.inspected:  # labelled data tests this model
             trainer.save_weights(folder.weights)
         return result.replace(
@@ -139,8 +154,8 @@ def _inspected(
     trainer: Trainer,
     data: SelectionData,
     folder: Folder,
-    *,
     rescore: bool = False,
+    with_lists: bool = True,
 ) -> SelectionResult:
     """Store the validation ranks, and return `result` with the measurements for figures.
 
@@ -152,6 +167,8 @@ def _inspected(
         seen = data.train.interactions
         validation = evaluate_fully(trainer.model, seen, data.validation, trainer.device)
         folder.record_ranks({"validation": validation.ranks})
-        metrics = validation.metrics if rescore else result.metrics
+        if with_lists:  # they are too large to keep for each trial of a search
+            folder.record_lists(validation.lists)
+        metrics = validation.ranks.scores(result.metrics) if rescore else result.metrics
         result = result.replace(metrics=metrics, reach=validation.reach)
     return result.replace(learned=learned, inspected=True)

@@ -8,6 +8,7 @@ from trainables.data import HeldOut, Interactions, LabelledRows, Task
 from trainables.encoders.base import Model
 from trainables.evaluation import labelled, ranking
 from trainables.metrics import STORED, Ranks
+from trainables.metrics.lists import TopLists
 
 REVISIONS: dict[Task, int] = {"ranking": ranking.REVISION, "labelled": labelled.REVISION}
 
@@ -18,6 +19,7 @@ class Evaluation:
 
     metrics: dict[str, float]
     ranks: Ranks
+    lists: TopLists
     reach: dict[str, float]
 
 
@@ -27,12 +29,16 @@ def task_of(held_out: HeldOut) -> Task:
 
 
 def evaluate(
-    model: Model, seen: Interactions, held_out: HeldOut, device: torch.device
+    model: Model,
+    seen: Interactions,
+    held_out: HeldOut,
+    device: torch.device,
+    also: str | None = None,
 ) -> dict[str, float]:
-    """Return the scores that are measured after each epoch."""
+    """Return the scores that are measured after each epoch, and `also` that ranking metric."""
     if isinstance(held_out, LabelledRows):
         return labelled.Predictions.of(model, held_out, device).metrics()
-    return ranking.evaluate(model, seen, held_out, device)
+    return ranking.evaluate(model, seen, held_out, device, also)
 
 
 def evaluate_fully(
@@ -55,4 +61,5 @@ def evaluate_fully(
     relevant = held_out.positives if isinstance(held_out, LabelledRows) else held_out
     lists = ranking.Lists.of(model, seen, relevant, device)
     ranks = lists.ranks()
-    return Evaluation(metrics | ranks.scores(STORED[task_of(held_out)]), ranks, lists.reach())
+    metrics |= ranks.scores(STORED[task_of(held_out)])
+    return Evaluation(metrics, ranks, lists.top_lists(), lists.reach())

@@ -10,6 +10,8 @@ from trainables.data import Ids, Interactions
 from trainables.encoders.base import Model
 from trainables.evaluation.top_lists import recommend
 from trainables.metrics import MAX_RANK, STORED, Ranks, cutoff
+from trainables.metrics.lists import LIST_LENGTH, NO_ITEM, TopLists
+from trainables.robustness import truly_seen
 
 REVISION = 1
 
@@ -33,7 +35,7 @@ class Lists:
         k: int = MAX_RANK,
     ) -> Self:
         """Score the whole catalogue, leave out the `seen` pairs, and keep each user's top k."""
-        users = np.flatnonzero(held_out.user_degrees)
+        users, seen = np.flatnonzero(held_out.user_degrees), truly_seen(seen, held_out)
         return cls(seen, held_out, users, recommend(model, seen, users, k, device))
 
     def ranks(self) -> Ranks:
@@ -44,6 +46,13 @@ class Lists:
         for rank, items in enumerate(self.best.T, start=1):
             ranks[np.repeat(items, relevant) == self.held_out.items] = rank
         return Ranks(ranks, pairs_per_user)
+
+    def top_lists(self) -> TopLists:
+        """Return the part of the lists that a cell stores."""
+        seen, top = self.seen, self.best[:, :LIST_LENGTH]
+        items = np.where(seen.contains(self.users[:, None], top), NO_ITEM, top).astype(np.int32)
+        degrees, every_item = (seen.user_degrees, seen.item_degrees), np.ones(seen.n_items, bool)
+        return TopLists(self.users, items, self.held_out, *degrees, every_item)
 
     def reach(self) -> dict[str, float]:
         """Return the share of items in anyone's top 20, and Recall@20 of head and tail items.
@@ -64,9 +73,13 @@ class Lists:
 
 
 def evaluate(
-    model: Model, seen: Interactions, held_out: Interactions, device: torch.device
+    model: Model,
+    seen: Interactions,
+    held_out: Interactions,
+    device: torch.device,
+    also: str | None = None,
 ) -> dict[str, float]:
     """Return the scores that are stored for each epoch, ranking no deeper than they need."""
-    metrics = STORED["ranking"]
+    metrics = [*STORED["ranking"], *filter(None, [also])]
     lists = Lists.of(model, seen, held_out, device, max(map(cutoff, metrics)))
     return lists.ranks().scores(metrics)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from trainables.errors import InputError, NewerFormat
+from trainables.storage.names import PLANS
 
 FORMAT = 1
 """The version of everything stored in a results folder."""
@@ -48,7 +49,13 @@ def parse_json(text: bytes, source: Path | str) -> dict[str, Any]:
         content = json.loads(text)
         version = int(content["format"])
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{source} is damaged; delete it, and it is made again") from error
+        remedy = "delete it, and it is made again"
+        if Path(source).parent.name == PLANS:
+            remedy = (
+                "restore it from a copy, or delete it and run the study's commands again, "
+                "which finds their finished cells"
+            )
+        raise InputError(f"{source} is damaged; {remedy}") from error
     if version > FORMAT:
         raise NewerFormat(
             f"{source} is in format {version}, from a newer recstudy; upgrade to read it"

@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from trainables.errors import InputError
-from trainables.metrics import Ranks
+from trainables.metrics import Ranks, is_ranking
+from trainables.metrics.lists import TopLists
 from trainables.storage import names
 from trainables.storage.files import read_json
+from trainables.storage.lists import parse_lists, write_lists
 from trainables.storage.ranks import parse_ranks, write_ranks
 from trainables.storage.records import (
     CellProgress,
@@ -49,39 +51,52 @@ class Folder:
 
     @property
     def checkpoint(self) -> Path:
+        """The state that unfinished training resumes from."""
         return self.path / names.CHECKPOINT
 
     @property
     def weights(self) -> Path:
+        """The trained model's `state_dict`."""
         return self.path / names.WEIGHTS
 
     @property
     def ranks_file(self) -> Path:
+        """The rank of each held-out pair."""
         return self.path / names.RANKS
 
     @property
+    def lists_file(self) -> Path:
+        """Each scored user's top list."""
+        return self.path / names.LISTS
+
+    @property
     def result_file(self) -> Path:
+        """The scores and all else that is recorded."""
         return self.path / names.RESULT
 
     @property
     def error_file(self) -> Path:
+        """Why the work last failed."""
         return self.path / names.ERROR
 
     @property
     def progress_file(self) -> Path:
+        """The epochs so far."""
         return self.path / names.PROGRESS
 
     @property
     def crash_log(self) -> Path:
+        """The stack of a worker that crashed or hung."""
         return self.path / names.CRASH_LOG
 
     @property
     def finished_files(self) -> list[Path]:
         """What finished work may hold, in the order to copy it: the last marks it as whole."""
-        return [self.weights, self.ranks_file, self.result_file]
+        return [self.weights, self.ranks_file, self.lists_file, self.result_file]
 
     @property
     def finished(self) -> bool:
+        """Whether the result is stored."""
         return self.result_file.exists()
 
     def result(self) -> dict[str, Any]:
@@ -101,6 +116,20 @@ class Folder:
         if not self.ranks_file.exists():
             return {}
         return parse_ranks(self.ranks_file.read_bytes(), self.ranks_file)
+
+    def lists(self) -> TopLists | None:
+        """Return the top lists of the part that was scored last, if they are stored."""
+        if not self.lists_file.exists():
+            return None
+        return parse_lists(self.lists_file.read_bytes(), self.lists_file)
+
+    def validation_score(self, metric: str) -> float | None:
+        """Return a finished cell's validation score, from its result or else from its ranks."""
+        stored = self.cell_result().validation
+        if metric in stored or not is_ranking(metric):
+            return stored.get(metric)
+        ranks = self.ranks().get("validation")
+        return ranks.score(metric) if ranks else None
 
     def cell_progress(self) -> CellProgress | None:
         """Return how far an unfinished cell has come, if it has started."""
@@ -132,6 +161,10 @@ class Folder:
         """Store the ranks, if there are any."""
         if parts:
             write_ranks(self.ranks_file, parts)
+
+    def record_lists(self, lists: TopLists) -> None:
+        """Store the top lists."""
+        write_lists(self.lists_file, lists)
 
     def finish(self, result: CellResult | SelectionResult) -> None:
         """Store the result, which marks the work as finished."""

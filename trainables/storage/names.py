@@ -22,6 +22,7 @@ RESERVED = (
 # In the folder of a cell or of a select stage.
 RESULT = "result.json"
 RANKS = "ranks.npz"
+LISTS = "lists.npz"
 WEIGHTS = "weights.pt"
 CHECKPOINT = "checkpoint.pt"
 PROGRESS = "progress.json"

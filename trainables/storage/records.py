@@ -154,6 +154,8 @@ class CellProgress(Record):
     seed: int
     metrics: list[str]
     """A fixed entry of the key. Ranks give other metrics too."""
+    select_on: str | None = None
+    """The metric that chose the epoch, if that is not the task's usual one."""
     protocol: EvaluationProtocol
     data: str
     started: float
@@ -183,6 +185,10 @@ class CellResult(CellProgress):
     git_commit: str | None
     versions: dict[str, str]
     hardware: Hardware
+
+    def cost(self, name: str) -> float:
+        """Return `memory`, the peak in MB, or `seconds`, the time of all the cell's stages."""
+        return self.peak_memory_mb if name == "memory" else sum(self.timings.values())
 
     def scores(self, part: Part) -> Scores:
         """Return the stored scores of one part of the data."""

@@ -19,7 +19,7 @@ from trainables.evaluation import evaluate, task_of
 from trainables.host.device import CPU
 from trainables.host.runtime import seed_everything
 from trainables.method import Method
-from trainables.metrics import selection_score
+from trainables.metrics import SELECTION_METRICS
 from trainables.settings import TrainSettings
 from trainables.storage.records import Epoch
 from trainables.training.checkpoint import Checkpoint, load_tensors, save_tensors
@@ -130,16 +130,18 @@ class Trainer:
         if self.checkpoint and not self._is_saved:
             self._save(self.checkpoint)
 
-    def train_until_best(self, watched: HeldOut, on_epoch: OnEpoch) -> BestEpoch:
-        """Train until the score on `watched` stops rising. The model ends at its best epoch."""
+    def train_until_best(
+        self, watched: HeldOut, on_epoch: OnEpoch, metric: str | None = None
+    ) -> BestEpoch:
+        """Train until `metric` on `watched` stops rising. The model ends at its best epoch."""
+        metric = metric or SELECTION_METRICS[task_of(watched)]
         if not self.has_epochs:
-            return BestEpoch([], 0, self.score(watched), capped=False)
+            return BestEpoch([], 0, self.score(watched, metric), capped=False)
         cap, patience = self.settings.epochs, self._patience()
-        task = task_of(watched)
-        scores = [selection_score(epoch.metrics, task) for epoch in self.history]
+        scores = [epoch.metrics[metric] for epoch in self.history]
         while len(scores) < min(cap, max(_best_epoch(scores), self.model.dip_epochs) + patience):
-            epoch = self._train_epoch().replace(metrics=self.score(watched))
-            scores.append(selection_score(epoch.metrics, task))
+            epoch = self._train_epoch().replace(metrics=self.score(watched, metric))
+            scores.append(epoch.metrics[metric])
             if _best_epoch(scores) == len(scores):
                 self._keep_best()
             self._finish_epoch(epoch, on_epoch)
@@ -149,9 +151,9 @@ class Trainer:
         capped = cap - best < min(patience, max(2, cap / 5))
         return BestEpoch(self.history, best, self.history[best - 1].metrics, capped)
 
-    def score(self, held_out: HeldOut) -> dict[str, float]:
-        """Return the model's metrics on `held_out`."""
-        return evaluate(self.model, self.data.interactions, held_out, self.device)
+    def score(self, held_out: HeldOut, also: str | None = None) -> dict[str, float]:
+        """Return the model's usual metrics on `held_out`, and `also` one more."""
+        return evaluate(self.model, self.data.interactions, held_out, self.device, also)
 
     def save_weights(self, path: Path) -> None:
         """Write the model's `state_dict`."""

@@ -29,7 +29,7 @@ def matched_temperature(figure: Figure, rows: Sequence[RowScores]) -> Chart:
                 1 / (1 / each["loss.tau"] + _SLOPE * each["loss.gamma"]) for each in settings
             ]
             x = float(f"{statistics.fmean(matched):.3g}")  # so that matched rows share an x
-            points += score_points(scores, _MATCHED, x, "loss.tau")
+            points += score_points(figure, scores, _MATCHED, x, "loss.tau")
     return Chart("", points, log_x=[_MATCHED])
 
 

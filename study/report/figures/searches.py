@@ -5,26 +5,32 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from study.display.names import dataset_title
-from study.report.figures.chart import Chart, Point, render
+from study.report.figures.chart import Chart, Point
+from study.report.figures.drawing import render
+from study.report.figures.styles import Style
 from study.report.tables.trials import RowSearch
 
 ByRow = Mapping[tuple[str, str], Sequence[RowSearch]]
 """The searches of each dataset and row: one for each split."""
 
 
-def search_figures(searches: Sequence[RowSearch]) -> dict[str, bytes]:
+def search_figures(searches: Sequence[RowSearch], styles: Mapping[str, Style]) -> dict[str, bytes]:
     """Return the plots as files, by name."""
     if not searches:
         return {}
     by_row = defaultdict(list)
     for each in searches:
         by_row[dataset_title(each.plan), each.row.title].append(each)
-    files = render("history", _history(searches)) | render("importance", _importance(by_row))
+    charts = {"history": _history(searches), "importance": _importance(by_row)}
     for (_, title), group in by_row.items():
         name = re.sub(r"[^\w.=-]+", "-", f"slices-{group[0].plan.dataset}-{title}").strip("-")
-        files |= render(name, _slices(group))
+        charts[name] = _slices(group)
+    files: dict[str, bytes] = {}
+    for name, chart in charts.items():
+        files |= render(name, replace(chart, styles=styles, study=searches[0].plan.study))
     return files
 
 

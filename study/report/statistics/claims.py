@@ -1,31 +1,35 @@
 """A verdict on each of a study's claims, for each dataset."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from search_spaces.schema.outputs import Claim
 from study.display.names import dataset_title
 from study.report.scores import RowScores, caveats, contrast, current_scores, recipe_columns
-from study.report.statistics.inference import LEVEL, Effect, Verdict, judge
-from study.report.tables.build import Section, Table, study_title
-from study.report.tables.notes import recipe_notes
+from study.report.statistics.inference import LEVEL, Effect, Part, Verdict, judge
+from study.report.tables.build import study_title
+from study.report.tables.notes import OVER_USERS, recipe_notes
+from study.report.tables.table import Section, Table
 from study.results.records import PlanRecord
 from study.results.study_record import StudyRecord
-from trainables.metrics import SELECTION_METRICS, metric_title
+from trainables.metrics import Look, metric_look
 
 METHOD = (
-    f"A claim holds if the {1 - LEVEL:.0%} interval of each of its parts, from a t-test paired by "
-    "repeat, lies above zero. It is contradicted if a part is below zero after Holm's correction. "
-    "The effect shown is that of the part that decides."
+    f"A claim holds if the {1 - LEVEL:.0%} interval of each of its parts, from a paired t-test, "
+    "lies on the side of zero that it states, or within its margin. It is contradicted if an "
+    "interval that Holm's correction has widened lies wholly outside that. The part that decides "
+    "is shown, with the interval that was used."
 )
-_WORDS = {1: "rise", -1: "fall"}
 
-Part = tuple[str, Effect | None]
+_ABOVE_ZERO, _BELOW_ZERO = (0, math.inf), (-math.inf, 0)
 
 
 @dataclass(frozen=True)
@@ -36,22 +40,44 @@ class Finding:
     dataset: str
     verdict: Verdict
     metric: str = ""
-    part: str = ""
-    effect: Effect | None = None
+    part: Part = Part("", None)  # noqa: RUF009
     note: str = ""
     plan: PlanRecord | None = None
+
+    @property
+    def effect(self) -> Effect | None:
+        """The effect of the part that decides."""
+        return self.part.effect
+
+    @property
+    def margin(self) -> float | None:
+        """The margin, if the part claims that there is no difference."""
+        return self.part.high if math.isfinite(self.part.high - self.part.low) else None
 
     @property
     def evidence(self) -> str:
         """The effect and its confidence interval, in words."""
         if (effect := self.effect) is None:
             return ""
-        size = f"{metric_title(self.metric)} {effect.mean:+z.4f}"
-        if effect.low is None:
-            spread = "1 seed, so no interval" if effect.repeats == 1 else "the repeats do not vary"
+        look = metric_look(self.metric)
+        if effect.interval:
+            low, high = (_bound(each, look, self.margin or 0) for each in effect.interval)
+            confidence = f"{100 * (1 - effect.level):.4g}%"
+            spread = f"{confidence} interval {low} to {high}, over {effect.count:,} {effect.over}"
+        elif effect.count == 1:
+            spread = f"1 {effect.over.removesuffix('s')}, so no interval"
         else:
-            spread = f"{effect.low:+z.4f} to {effect.high:+z.4f}, {effect.repeats} seeds"
-        return f"{size} ({spread})"
+            spread = f"the {effect.over} do not vary"
+        margin = "" if self.margin is None else f"; margin ±{look.text(self.margin)}"
+        return f"{look.title} {look.text(effect.mean, '+')} ({spread}{margin})"
+
+
+def _bound(value: float, look: Look, margin: float) -> str:
+    """Print an interval's end with the decimals that tell it from zero, or from the margin."""
+    decimals = look.decimals
+    while decimals < 8 and round(abs(value), decimals) == round(margin, decimals):
+        decimals += 1
+    return f"{value:+.{decimals}f}"
 
 
 def findings(record: StudyRecord) -> list[Finding]:
@@ -66,30 +92,46 @@ def findings(record: StudyRecord) -> list[Finding]:
 
 
 def _finding(claim: Claim, plan: PlanRecord, rows: Sequence[RowScores]) -> Finding:
-    metric = claim.metric or SELECTION_METRICS[plan.task]
-    parts = [*_comparisons(claim, rows, metric), *_trends(claim, rows, metric)]
-    verdict, place = judge([effect for _, effect in parts])
-    part, effect = ("", None) if place is None else parts[place]
-    if verdict == "holds" and (reversal := next(_reversals(claim, rows, metric), None)):
-        verdict, (part, effect) = "inconclusive", reversal
-    dataset = dataset_title(plan)
-    return Finding(claim.text, dataset, verdict, metric, part, effect, caveats(plan), plan)
+    metric = claim.metric or plan.selection_metric
+    verdict, part = judge([*_comparisons(claim, rows, metric), *_trends(claim, rows, metric)])
+    if verdict == "holds":
+        stretches = list(_stretches(claim, rows, metric))
+        if any(each.is_clear and each.slack < 0 for each in stretches):  # as past a hill's top
+            verdict, part = judge(stretches)
+    part = part or Part("", None)
+    return Finding(claim.text, dataset_title(plan), verdict, metric, part, caveats(plan), plan)
+
+
+def _effect(
+    claim: Claim, rows: Sequence[RowScores | None], weights: ArrayLike, metric: str
+) -> Effect | None:
+    """Rows that have no seed have no noise of training either, so they are tested over users."""
+    if all(each and each.seedless for each in rows):
+        return contrast(rows, weights, metric, "users") or contrast(rows, weights, metric)
+    return contrast(rows, weights, metric, claim.over)
 
 
 def _comparisons(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
-    """Yield each pair of rows in `beats`. `--sweep` may have replaced a row that it names."""
+    """Yield each pair of rows in `beats` and `same`. `--sweep` may have replaced one of them."""
     by_title = {each.row.title.lower(): each for each in rows}
-    for winner, losers in claim.beats.items():
-        for loser in losers:
-            pair = [by_title.get(title.lower()) for title in (winner, loser)]
-            yield f"{winner} minus {loser}", contrast(pair, [1, -1], metric)
+    for pairs in (claim.beats, claim.same):
+        for first, second in ((name, other) for name in pairs for other in pairs[name]):
+            row, other = by_title.get(first.lower()), by_title.get(second.lower())
+            effect = _effect(claim, [row, other], [1, -1], metric)
+            if pairs is claim.same:
+                margin = claim.margin_around((other.mean(metric) if other else None) or 0)
+                bounds = -margin, margin
+            else:
+                is_lower = row and row.plan.look(metric).lower_is_better
+                bounds = _BELOW_ZERO if is_lower else _ABOVE_ZERO
+            yield Part(f"{first} minus {second}", effect, *bounds)
 
 
 def _lines(
     claim: Claim, rows: Sequence[RowScores]
-) -> Iterator[tuple[str, str, int, list[RowScores]]]:
-    """Yield each line of the study's own rows: its name, swept key, claimed sign and rows."""
-    for key, sign in [(claim.rises, 1), (claim.falls, -1)]:
+) -> Iterator[tuple[str, str, tuple[float, float], list[RowScores]]]:
+    """Yield each line of the study's own rows: its name, swept key, claimed bounds and rows."""
+    for key, bounds in [(claim.rises, _ABOVE_ZERO), (claim.falls, _BELOW_ZERO)]:
         if key is None:
             continue
         lines = defaultdict(list)
@@ -99,30 +141,26 @@ def _lines(
             others = [f"{name}={v}" for name, v in each.row.swept.items() if name != key]
             lines[", ".join([each.row.label, *others])].append(each)
         for name, line in lines.items():
-            yield name, key, sign, sorted(line, key=lambda each: each.row.swept[key])
+            yield name, key, bounds, sorted(line, key=lambda each: each.row.swept[key])
 
 
 def _trends(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
     """Yield the change along each repeat's least-squares line, from its lowest x to its highest."""
-    for name, key, sign, line in _lines(claim, rows):
+    for name, key, bounds, line in _lines(claim, rows):
         x = np.array([each.row.swept[key] for each in line], float)
-        part = f"{name}: fitted {_WORDS[sign]} from {key}={x[0]:g} to {x[-1]:g}"
+        part = f"{name}: fitted change from {key}={x[0]:g} to {x[-1]:g}"
         x -= x.mean()
-        if not x.any():
-            yield part, None
-            continue
-        slope_weights = x / (x @ x)
-        yield part, contrast(line, sign * np.ptp(x) * slope_weights, metric)
+        effect = _effect(claim, line, np.ptp(x) * x / (x @ x), metric) if x.any() else None
+        yield Part(part, effect, *bounds)
 
 
-def _reversals(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
-    """Yield the stretches that clearly run against a trend, as past the top of a hill."""
-    for name, key, sign, line in _lines(claim, rows):
+def _stretches(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
+    """Yield the change between each two values of a trend."""
+    for name, key, bounds, line in _lines(claim, rows):
         for pair in combinations(line, 2):
-            effect = contrast(pair, [-sign, sign], metric)
-            if effect and effect.high is not None and effect.high < 0:
-                first, last = (each.row.swept[key] for each in pair)
-                yield f"{name}: {_WORDS[sign]} from {key}={first:g} to {last:g}", effect
+            first, last = (each.row.swept[key] for each in pair)
+            part = f"{name}: change from {key}={first:g} to {last:g}"
+            yield Part(part, _effect(claim, pair, [-1, 1], metric), *bounds)
 
 
 def claims_table(record: StudyRecord, found: Sequence[Finding]) -> Table:
@@ -130,8 +168,10 @@ def claims_table(record: StudyRecord, found: Sequence[Finding]) -> Table:
     sections = []
     for plan in record.plans:
         own = [each for each in found if each.dataset == dataset_title(plan)]
-        rows = [[each.claim, each.verdict, each.evidence, each.part] for each in own]
+        rows = [[each.claim, each.verdict, each.evidence, each.part.name] for each in own]
         notes = [METHOD, *recipe_notes(plan)]
+        if any(each.effect and each.effect.over == "users" for each in own):
+            notes.append(OVER_USERS)
         if caveats(plan):
             notes.append(f"Mind: {caveats(plan)}.")
         header = ["Claim", "Verdict", "Effect", "Of"]
@@ -141,12 +181,16 @@ def claims_table(record: StudyRecord, found: Sequence[Finding]) -> Table:
 
 def claims_frame(found: Sequence[Finding]) -> pd.DataFrame:
     """Return the lines of `claims.csv`."""
-    numbers = {"effect": "mean", "low": "low", "high": "high", "p": "p", "seeds": "repeats"}
-    lines = [
-        {name: getattr(each, name) for name in ("dataset", "claim", "verdict", "metric", "part")}
-        | {name: getattr(each.effect, field, None) for name, field in numbers.items()}
-        | (recipe_columns(each.plan) if each.plan else {})
-        | {"note": each.note}
-        for each in found
-    ]
-    return pd.DataFrame(lines, dtype=object)
+    return pd.DataFrame(list(map(_claim_line, found)), dtype=object)
+
+
+def _claim_line(finding: Finding) -> dict[str, Any]:
+    line = {name: getattr(finding, name) for name in ("dataset", "claim", "verdict", "metric")}
+    line["part"] = finding.part.name
+    line |= dict.fromkeys(["effect", "low", "high", "confidence", "margin", "p", "seeds", "users"])
+    if effect := finding.effect:
+        line |= {"effect": effect.mean, "margin": finding.margin, effect.over: effect.count}
+        if effect.interval:
+            line["low"], line["high"] = effect.interval
+            line |= {"confidence": 1 - effect.level, "p": finding.part.p}
+    return line | (recipe_columns(finding.plan) if finding.plan else {}) | {"note": finding.note}

@@ -1,42 +1,15 @@
-"""A study's table as plain text in rows and columns, for every format to render."""
+"""A study's main table: each row's scores, gains and printed figures, dataset by dataset."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable, Sequence
 
 from study.report.scores import PlanScores, RowScores, all_scores
 from study.report.statistics.gains import Gain, gains
 from study.report.statistics.inference import LEVEL
-from study.report.tables.notes import CAPPED, GAP, GUESSED, PAIRED, UNPAIRED, table_notes
+from study.report.tables import notes
+from study.report.tables.notes import GAP, table_notes
+from study.report.tables.table import Emphasis, Section, Table, heading_of, leaders
 from study.results.study_record import StudyRecord
-from trainables.metrics import metric_title
-
-Emphasis = Literal["best", "second"]
-
-
-@dataclass(frozen=True)
-class Section:
-    """The part of a table that shows one plan."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-    emphasis: dict[tuple[int, int], Emphasis] = field(default_factory=dict)
-    """By row and column."""
-    headings: dict[int, str] = field(default_factory=dict)
-    """By the row that each stands above."""
-    numeric: bool = True
-    superseded: bool = False
-    """Each of its rows has a later version in another section."""
-
-
-@dataclass(frozen=True)
-class Table:
-    """A title, a section for each dataset or earlier plan, and notes on the whole."""
-
-    title: str
-    sections: list[Section]
-    notes: list[str] = field(default_factory=list)
+from trainables.metrics import COSTS
 
 
 def study_title(record: StudyRecord) -> str:
@@ -48,27 +21,63 @@ def study_title(record: StudyRecord) -> str:
 def build_table(record: StudyRecord) -> Table:
     """Return the study's scores: its current plans, and then the earlier ones."""
     sections = [_section(scores) for scores in all_scores(record) if scores.rows]
-    notes = []
+    remarks = []
     if missing := record.not_run:
         command = record.plans[0].command_for_others.replace("DATASET", ",".join(missing))
-        notes.append(f"Not run on {', '.join(missing)}. To fill: {command}")
-    return Table(study_title(record), sections, notes)
+        remarks.append(f"Not run on {', '.join(missing)}. To fill: {command}")
+    return Table(study_title(record), sections, remarks)
+
+
+def row_marks(versions: Iterable[RowScores]) -> str:
+    """Return the marks after a row's name, given the row on each dataset that a line shows."""
+    rows = list(versions)
+    capped = any(scores.capped for scores in rows)
+    guessed = any(scores.plan.has_settings and scores.row.guesses for scores in rows)
+    marks = (notes.CAPPED if capped else "") + (notes.GUESSED if guessed else "")
+    return f" {marks}" if marks else ""
+
+
+def group_headings(rows: Sequence[RowScores]) -> dict[int, str]:
+    """Return each group's heading, by the row that it stands above."""
+    headings, latest = {}, ""
+    for place, scores in enumerate(rows):
+        if scores.row.group and scores.row.group != latest:
+            headings[place] = latest = scores.row.group
+    return headings
+
+
+def gain_text(gain: Gain, unpaired_level: float | None = None) -> str:
+    """Return a relative gain, with a mark for each test that it passes."""
+    if gain.relative is None:
+        return ""
+    tests = [
+        (notes.PAIRED, gain.p_holm, LEVEL),
+        (notes.UNPAIRED, gain.p_unpaired, unpaired_level or 0),
+        (notes.BY_USERS, gain.p_users_holm, LEVEL),
+    ]
+    marks = [mark for mark, p, level in tests if p is not None and p < level]
+    return f"{gain.relative:+z.1%}{''.join(marks)}"
 
 
 def _section(plan_scores: PlanScores) -> Section:
     plan, rows = plan_scores.plan, plan_scores.rows
-    columns = [("Method", [_label(scores) for scores in rows])]
+    columns = [("Method", [scores.row.label + row_marks([scores]) for scores in rows])]
     for key in dict.fromkeys(key for scores in rows for key in scores.row.swept):
         columns.append((key, [str(scores.row.swept.get(key, "")) for scores in rows]))
     emphasis: dict[tuple[int, int], Emphasis] = {}
+    blocks = []
     for metric in plan.metrics:
-        emphasis |= {(row, len(columns)): kind for row, kind in _leaders(rows, metric).items()}
-        columns.append((metric_title(metric), [_score(scores, metric) for scores in rows]))
-        if len(rows) > 1:
-            columns.append(("Gain", [_gain(g, plan.unpaired_level) for g in gains(rows, metric)]))
+        look, first = plan.look(metric), len(columns)
+        emphasis |= leaders([scores.mean(metric) for scores in rows], look, first)
+        columns.append((heading_of(look), [_score(scores, metric) for scores in rows]))
+        if len(rows) > 1 and metric not in COSTS:
+            columns.append(
+                ("Gain", [gain_text(g, plan.unpaired_level) for g in gains(rows, metric)])
+            )
         if any(metric in scores.row.paper for scores in rows):
             printed, differences = zip(*(_paper(scores, metric) for scores in rows), strict=True)
             columns += [("Paper", list(printed)), ("Diff.", list(differences))]
+        blocks.append(range(first, len(columns)))
     columns.append(("Seeds", [_seeds(scores) for scores in rows]))
     header, cells = zip(*columns, strict=True)
     return Section(
@@ -77,65 +86,33 @@ def _section(plan_scores: PlanScores) -> Section:
         [list(line) for line in zip(*cells, strict=True)],
         table_notes(plan_scores),
         emphasis,
-        _headings(rows),
+        group_headings(rows),
         superseded=plan_scores.superseded,
+        blocks=blocks,
     )
 
 
-def _label(scores: RowScores) -> str:
-    guessed = scores.plan.has_settings and scores.row.guesses
-    marks = (CAPPED if scores.capped else "") + (GUESSED if guessed else "")
-    return f"{scores.row.label} {marks}".strip()
-
-
-def _headings(rows: list[RowScores]) -> dict[int, str]:
-    headings, latest = {}, ""
-    for place, scores in enumerate(rows):
-        if scores.row.group and scores.row.group != latest:
-            headings[place] = latest = scores.row.group
-    return headings
-
-
-def _leaders(rows: list[RowScores], metric: str) -> dict[int, Emphasis]:
-    """Find the best and second rows, by the digits shown, so that equal digits look alike."""
-    means = {}
-    for place, scores in enumerate(rows):
-        if (mean := scores.mean(metric)) is not None:
-            means[place] = round(mean, 4)
-    kinds: list[Emphasis] = ["best", "second"]
-    descending = sorted(set(means.values()), reverse=True)
-    # The last of the rows is never marked: one row has no best, and two have no second.
-    leading = dict(zip(descending, kinds[: len(means) - 1], strict=False))
-    return {place: leading[mean] for place, mean in means.items() if mean in leading}
-
-
-def _gain(gain: Gain, unpaired_level: float | None) -> str:
-    if gain.relative is None:
-        return ""
-    text = f"{gain.relative:+z.1%}"
-    if gain.p_holm is not None and gain.p_holm < LEVEL:
-        text += PAIRED
-    if gain.p_unpaired is not None and unpaired_level and gain.p_unpaired < unpaired_level:
-        text += UNPAIRED
-    return text
-
-
 def _score(scores: RowScores, metric: str) -> str:
-    mean, std = scores.mean(metric), scores.std(metric)
+    mean, std, text = scores.mean(metric), scores.std(metric), scores.plan.look(metric).text
     if mean is None:
         return GAP
-    return f"{mean:.4f}" if std is None else f"{mean:.4f} ± {std:.4f}"
+    if std is not None and metric not in COSTS:
+        return f"{text(mean)} ± {text(std)}"
+    if scores.seedless and (interval := scores.user_interval(metric)):
+        return f"{text(mean)} (±{text((interval[1] - interval[0]) / 2)})"
+    return text(mean)
 
 
 def _paper(scores: RowScores, metric: str) -> list[str]:
     mean, paper = scores.mean(metric), scores.row.paper.get(metric)
     if paper is None:
         return ["", ""]
-    return [f"{paper:.4f}", GAP if mean is None else f"{mean - paper:+z.4f}"]
+    mark = notes.ON_TEST if scores.row.paper_on_test else ""
+    return [f"{paper:.4f}{mark}", GAP if mean is None else f"{mean - paper:+z.4f}"]
 
 
 def _seeds(scores: RowScores) -> str:
     if scores.complete:
-        return "1 run" if scores.one_run and scores.planned > 1 else str(scores.planned)
+        return "1 run" if scores.seedless else str(scores.planned)
     failed = f", {len(scores.failures)} failed" if scores.failures else ""
     return f"{len(scores.cells)} of {scores.planned}{failed}"

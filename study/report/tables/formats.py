@@ -1,4 +1,4 @@
-"""A table in the terminal, Markdown, LaTeX and CSV. Users' text stays text in each."""
+"""A table in the terminal, Markdown and CSV. Users' text stays text in each."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from rich.text import Text
 
 from study.display.console import output, print_table
 from study.display.spreadsheet import as_text
-from study.report.tables.build import Section, Table
+from study.report.tables.table import Section, Table
 
 _TERMINAL_STYLES = {
     kind: partial(Text, style=style)
@@ -21,32 +21,9 @@ _MARKDOWN_STYLES = {
     "second": "<ins>{}</ins>".format,
     "heading": "*{}*".format,
 }
-_LATEX_STYLES = {
-    "best": r"\textbf{{{}}}".format,
-    "second": r"\underline{{{}}}".format,
-    "heading": r"\addlinespace\emph{{{}}}".format,
-}
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: "{" + character + "}" for character in "[]*"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "†": r"\dag{}",
-        "‡": r"\ddag{}",
-        "°": r"$^\circ$",
-        "—": r"\textemdash{}",
-        "\n": " ",
-    }
-)
 
 
-def _lines(
+def styled_rows(
     section: Section, text: Callable[[str], Any], styles: Mapping[str, Callable]
 ) -> list[list]:
     """Return the rows as one format writes them, each heading on a line of its own."""
@@ -67,9 +44,16 @@ def show(table: Table) -> None:
     output.print(f"\n{table.title}", style="bold")
     for section in table.sections:
         output.print(f"\n{section.title}", style="bold")
-        print_table(section.header, _lines(section, str, _TERMINAL_STYLES), numeric=section.numeric)
+        for place, part in enumerate(section.narrowed(_fits_the_terminal)):
+            if place:
+                output.print()
+            print_table(part.header, styled_rows(part, str, _TERMINAL_STYLES), numeric=part.numeric)
         for note in section.notes:
             output.print(note, style="dim")
+
+
+def _fits_the_terminal(section: Section) -> bool:
+    return not output.is_terminal or sum(width + 2 for width in section.widths) <= output.width
 
 
 def _markdown_text(text: str) -> str:
@@ -82,43 +66,13 @@ def markdown(table: Table) -> str:
     for section in table.sections:
         cells = [
             map(_markdown_text, section.header),
-            *_lines(section, _markdown_text, _MARKDOWN_STYLES),
+            *styled_rows(section, _markdown_text, _MARKDOWN_STYLES),
         ]
         header, *rows = (f"| {' | '.join(row)} |" for row in cells)
         rule = "|:--|" + ("--:|" if section.numeric else ":--|") * (len(section.header) - 1)
         lines += ["", f"### {_markdown_text(section.title)}", "", header, rule, *rows, ""]
         lines += [f"- {_markdown_text(note)}" for note in section.notes]
     lines += [f"\n{_markdown_text(note)}" for note in table.notes]
-    return "\n".join(lines) + "\n"
-
-
-def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", text.translate(_LATEX))
-
-
-def latex(table: Table) -> str:
-    """Return a table as LaTeX, with one `table*` for each section."""
-    sections = [_latex_section(table.title, section) for section in table.sections]
-    return "% Needs \\usepackage{booktabs}\n" + "\n".join(sections)
-
-
-def _latex_section(title: str, section: Section) -> str:
-    cells = [map(_latex_text, section.header), *_lines(section, _latex_text, _LATEX_STYLES)]
-    header, *rows = (" & ".join(row) + r" \\" for row in cells)
-    columns = zip(section.header, *section.rows, strict=True)
-    width = sum(max(map(len, column)) + 2 for column in columns)
-    size = "footnotesize" if width <= 110 else "scriptsize" if width <= 125 else "tiny"
-    lines = [
-        r"\begin{table*}",
-        rf"\centering\{size}\setlength{{\tabcolsep}}{{4pt}}",
-        rf"\caption{{{_latex_text(title)}: {_latex_text(section.title)}.}}",
-        rf"\begin{{tabular}}{{l{'r' * (len(section.header) - 1)}}}",
-        *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
-        r"\end{tabular}",
-        r"\par\smallskip\raggedright",
-        *(_latex_text(note) + r"\par" for note in section.notes),
-        r"\end{table*}",
-    ]
     return "\n".join(lines) + "\n"
 
 

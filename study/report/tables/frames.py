@@ -15,7 +15,7 @@ _RUN_COLUMNS = ["dataset", "method", "seed", "metric", "value", "validation", "b
 def runs_frame(record: StudyRecord) -> pd.DataFrame:
     """Return the lines of `runs.csv`: one for each finished repeat and metric."""
     plans = all_scores(record)
-    lines = [line for scores in plans for line in _run_lines(record, scores)]
+    lines = [line for scores in plans for line in _run_lines(scores)]
     columns = [*_RUN_COLUMNS, *_swept_keys(plans), *_recipe_keys(plans), "note"]
     return pd.DataFrame(lines, columns=columns, dtype=object)
 
@@ -37,11 +37,12 @@ def _recipe_keys(plans: Sequence[PlanScores]) -> list[str]:
     return list(dict.fromkeys(key for scores in plans for key in recipe_columns(scores.plan)))
 
 
-def _run_lines(record: StudyRecord, plan_scores: PlanScores) -> Iterator[dict[str, Any]]:
+def _run_lines(plan_scores: PlanScores) -> Iterator[dict[str, Any]]:
     plan = plan_scores.plan
-    for row in plan.rows:
+    for scores in plan_scores.rows:
+        row = scores.row
         for repeat in row.cells:
-            cell = record.cells.get(repeat.key or "")
+            cell = scores.study.cells.get(repeat.key or "")
             if cell is None:
                 continue
             for metric in plan.metrics:
@@ -50,8 +51,8 @@ def _run_lines(record: StudyRecord, plan_scores: PlanScores) -> Iterator[dict[st
                     "method": row.label,
                     "seed": repeat.seed,
                     "metric": metric,
-                    "value": record.score(cell, "test", metric),
-                    "validation": record.score(cell, "validation", metric),
+                    "value": scores.score(cell, "test", metric),
+                    "validation": scores.score(cell, "validation", metric),
                     "best_epoch": cell.best_epoch,
                     "cell": cell.key,
                     **row.swept,
@@ -67,6 +68,7 @@ def _table_lines(plan_scores: PlanScores, swept: Sequence[str]) -> Iterator[dict
         for metric in plan.metrics:
             gain = gains_by_metric[metric][place]
             mean, paper = scores.mean(metric), scores.row.paper.get(metric)
+            users_low, users_high = scores.user_interval(metric) or (None, None)
             yield {
                 "dataset": plan.dataset,
                 "method": scores.row.label,
@@ -79,6 +81,10 @@ def _table_lines(plan_scores: PlanScores, swept: Sequence[str]) -> Iterator[dict
                 "p": gain.p,
                 "p_holm": gain.p_holm,
                 "p_unpaired": gain.p_unpaired,
+                "p_users": gain.p_users,
+                "p_users_holm": gain.p_users_holm,
+                "users_low": users_low,
+                "users_high": users_high,
                 "paper": paper,
                 "difference": None if mean is None or paper is None else mean - paper,
                 "seeds_done": len(scores.cells),

@@ -1,17 +1,26 @@
-"""The marks in a table, and the notes under a table or above a figure."""
+"""The marks in a table, and the notes under a table or in a figure's caption."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from study.report.scores import PlanScores, RowScores, recipe_columns
 from study.report.statistics.gains import reference_of
 from study.report.statistics.inference import LEVEL
 from study.results.records import PlanRecord
-from trainables.metrics import metric_title
+from trainables.metrics import is_of_lists
 
 GAP, CAPPED, GUESSED = "—", "†", "‡"
-PAIRED, UNPAIRED = "*", "°"
+PAIRED, UNPAIRED, BY_USERS, ON_TEST = "*", "°", "§", "¶"
+
+OVER_USERS = "A test over users says nothing of the noise of training."
+GROUP_NOTES = {
+    "users": "The groups have about equally many users.",
+    "items": (
+        "The groups have about equally many training pairs. Every item is ranked, and only those "
+        "of the group count."
+    ),
+}
 
 _SPLITS = {
     "time": "Split by one global time. Users and items that are new in a period are not scored.",
@@ -39,17 +48,38 @@ def table_notes(scores: PlanScores) -> list[str]:
 
 
 def figure_note(plans: Sequence[PlanScores]) -> str:
-    """Return the note of a figure. What holds for only some of its datasets names them."""
-    plans = [scores for scores in plans if scores.rows]
-    datasets_by_note: dict[str, list[str]] = defaultdict(list)
+    """Return what a figure's caption says of its scores."""
+    notes = {each.title: [note.figure for note in _notes(each)] for each in plans if each.rows}
+    return " ".join(_merged(notes))
+
+
+def paper_notes(plans: Sequence[PlanScores], ours: str) -> list[str]:
+    """Return the notes under the table that sets the datasets side by side."""
+    notes = {}
     for scores in plans:
-        for note in _notes(scores):
-            if note.figure:
-                datasets_by_note[note.figure].append(scores.title)
-    return " ".join(
-        note if len(datasets) == len(plans) else f"{', '.join(datasets)}: {note}"
+        plan, seeds = scores.plan, scores.rows[0].planned
+        notes[scores.title] = [
+            plan.protocol.caption,
+            f"Means over {seeds} seeds." if seeds > 1 else "One seed.",
+            "Best in bold, second underlined.",
+            f"Improvement: the change of {ours} relative to the strongest baseline.",
+            *_about_tests(plan, scores.rows, "the baselines"),
+            *recipe_notes(plan),
+            *(note.table for note in _about_the_setup(scores)),
+        ]
+    return _merged(notes)
+
+
+def _merged(notes_by_dataset: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return each note once. What holds for only some of the datasets names them."""
+    datasets_by_note: dict[str, list[str]] = defaultdict(list)
+    for dataset, notes in notes_by_dataset.items():
+        for note in filter(None, dict.fromkeys(notes)):
+            datasets_by_note[note].append(dataset)
+    return [
+        note if len(datasets) == len(notes_by_dataset) else f"{', '.join(datasets)}: {note}"
         for note, datasets in datasets_by_note.items()
-    )
+    ]
 
 
 def recipe_notes(plan: PlanRecord) -> list[str]:
@@ -74,6 +104,14 @@ def _notes(scores: PlanScores) -> Iterator[Note]:
     yield from (Note(text, text) for text in recipe_notes(plan))
     if len(rows) > 1:
         yield from map(Note, _about_gains(plan, rows))
+    if any(each.seedless and each.user_interval(m) for each in rows for m in plan.metrics):
+        yield Note(f"(±) The {1 - LEVEL:.0%} interval over users, for a row that has no seed.")
+    yield from map(Note, _about_printed_figures(rows))
+    yield from _about_the_setup(scores)
+
+
+def _about_the_setup(scores: PlanScores) -> Iterator[Note]:
+    plan, rows = scores.plan, scores.rows
     yield from map(Note, _about_data(plan))
     yield from _about_training(plan, rows)
     yield from map(Note, _about_rows(rows))
@@ -83,16 +121,25 @@ def _about_gains(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[str]:
     seeds, reference = rows[0].planned, reference_of(rows).row.title
     best = "Best" if all(scores.complete for scores in rows) else "Best finished row"
     gain = f"{best} in bold, second underlined. Gain: relative to {reference}."
-    if seeds == 1:
-        yield f"{gain} One seed allows no test."
-        return
-    yield gain
-    yield (
-        f"{PAIRED} p < {LEVEL} by a two-sided t-test, paired by repeat over {seeds} seeds, "
-        "with Holm's correction over the column."
-    )
-    if plan.unpaired_level:
+    yield gain if seeds > 1 else f"{gain} One seed allows no test over seeds."
+    yield from _about_tests(plan, rows, "the column")
+    if plan.unpaired_level and seeds > 1:
         yield f"{UNPAIRED} p < {plan.unpaired_level} by an unpaired t-test, with no correction."
+
+
+def _about_tests(plan: PlanRecord, rows: Sequence[RowScores], family: str) -> Iterator[str]:
+    test, corrected = f"p < {LEVEL} by a two-sided t-test", f"with Holm's correction over {family}."
+    if (seeds := rows[0].planned) > 1:
+        yield f"{PAIRED} {test}, paired by repeat over {seeds} seeds, {corrected}"
+    if any(each.per_user(metric) is not None for each in rows for metric in plan.metrics):
+        yield f"{BY_USERS} {test}, paired by user, {corrected} {OVER_USERS}"
+
+
+def _about_printed_figures(rows: Sequence[RowScores]) -> Iterator[str]:
+    if any(scores.row.paper for scores in rows):
+        yield "Paper: the figure that the paper prints. Diff.: ours minus the paper's."
+    if any(scores.row.paper_on_test for scores in rows):
+        yield f"{ON_TEST} That paper chose its epoch or its settings on test data."
 
 
 def _about_data(plan: PlanRecord) -> Iterator[str]:
@@ -117,8 +164,17 @@ def _span(counts: Iterable[int]) -> str:
 
 
 def _about_training(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[Note]:
-    if any(scores.row.paper for scores in rows):
-        yield Note("Paper: the figure that the paper prints. Diff.: ours minus the paper's.")
+    if plan.select_on:
+        text = f"Epochs and trials were chosen by {plan.look(plan.select_on).title}."
+        yield Note(text, text)
+    if "seconds" in plan.metrics:
+        yield Note("Seconds cover choosing the epoch, retraining and scoring, but no search.")
+    if any(scores.row.data for scores in rows):
+        text = (
+            "Training pairs were dropped (data.fraction) or false ones added (data.noise); "
+            "the held-out pairs are unchanged."
+        )
+        yield Note(text, text)
     if plan.set:
         values = ", ".join(f"{key}={value}" for key, value in plan.set.items())
         yield Note(
@@ -130,7 +186,7 @@ def _about_training(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[Not
             "Unfinished rows are left out.",
         )
     if any(_lacking(scores) for scores in rows):
-        yield Note("", "Rows without stored ranks lack some metrics.")
+        yield Note("", "Some rows lack some metrics.")
     if any(scores.capped for scores in rows):
         yield Note(f"{CAPPED} Met the epoch cap while still improving; raise train.epochs.")
     if plan.trials:
@@ -138,6 +194,9 @@ def _about_training(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[Not
             f"Tuned: each row had a budget of {plan.trials} trials a split.",
             f"Tuned with {plan.trials} trials.",
         )
+    elif plan.tuned_from:
+        text = f"The rows start from the settings tuned in {plan.tuned_from}."
+        yield Note(text, text)
     elif not plan.has_settings:
         yield Note("This dataset has no stored settings, so they are guesses; see --tune.")
 
@@ -167,8 +226,16 @@ def _about_row(scores: RowScores) -> Iterator[tuple[str, str]]:
         yield "", f"A winner lies at the edge of the range of {', '.join(edges)}."
     if any(repeat.key is None for repeat in row.cells):
         yield "", "Its search is unfinished, or none of its trials completed; see trials.csv."
-    if lacking := ", ".join(map(metric_title, _lacking(scores))):
-        yield GAP, f"No {lacking}, since a cell has no stored ranks."
+    titles_by_cause = defaultdict(list)
+    for metric in _lacking(scores):
+        stored = "lists" if is_of_lists(metric) else "ranks"
+        cause = scores.measures.faults.get(metric, f"a cell has no stored {stored}")
+        titles_by_cause[cause].append(scores.plan.look(metric).title)
+    for cause, titles in titles_by_cause.items():
+        yield GAP, f"No {', '.join(titles)}, since {cause}."
+    negatives = [cell.settings.get("loss.negatives", 1) for cell in scores.cells]
+    if negatives and max(negatives) > 1 and "loss.negatives" not in row.swept:
+        yield "", f"Trained with {_span(negatives)} sampled negatives for each pair."
     devices = sorted({cell.hardware.device for cell in scores.cells})
     if len(devices) > 1:
         yield "", f"Its seeds were trained on different devices: {', '.join(devices)}."

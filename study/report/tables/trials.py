@@ -12,7 +12,7 @@ from study.display.names import dataset_title
 from study.report.scores import all_scores, recipe_columns
 from study.results.records import PlanRecord, RepeatRecord, RowRecord, TrialRecord, Winner
 from study.results.study_record import StudyRecord
-from trainables.metrics import SELECTION_METRICS, metric_title
+from trainables.metrics import metric_title
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,12 @@ class RowSearch:
 
     @property
     def score_title(self) -> str:
-        return f"validation {metric_title(SELECTION_METRICS[self.plan.task])}"
+        """The name of the score that trials are compared by."""
+        return f"validation {metric_title(self.plan.selection_metric)}"
 
     @property
     def place(self) -> str:
+        """The dataset and the split, in words."""
         return f"{dataset_title(self.plan)}, split {self.repeat.split_seed}"
 
     @property
@@ -103,8 +105,8 @@ def trials_frame(searches: Sequence[RowSearch]) -> pd.DataFrame:
 def winner_files(searches: Sequence[RowSearch]) -> dict[str, bytes]:
     """Return a study file for each split, which runs the winners on that split.
 
-    A study has one task, recipe and kind of validation. Earlier winners that differ in these get
-    a file of their own, numbered from 2.
+    A study has one task, recipe, metric of selection and set of `data.` values. Winners that
+    differ in these get a file of their own, numbered from 2.
     """
     by_name: dict[str, dict[tuple, dict[str, Any]]] = {}
     for each in searches:
@@ -113,9 +115,8 @@ def winner_files(searches: Sequence[RowSearch]) -> dict[str, bytes]:
             studies = by_name.setdefault(
                 f"winners-{plan.dataset}-split{each.repeat.split_seed}", {}
             )
-            study = studies.setdefault(
-                (plan.task, plan.recipe, plan.validation), _empty_study(each)
-            )
+            shared = plan.task, plan.recipe, plan.validation, plan.select_on, *each.row.data.items()
+            study = studies.setdefault(shared, _empty_study(each))
             _add_winner(study, each, each.repeat.winner)
     files = {}
     for name, studies in by_name.items():
@@ -128,13 +129,14 @@ def winner_files(searches: Sequence[RowSearch]) -> dict[str, bytes]:
 def _empty_study(search: RowSearch) -> dict[str, Any]:
     """Pin the search's split: its validation rows are test rows of the other splits."""
     plan = search.plan
-    data: dict[str, Any] = {"data.split_seed": search.repeat.split_seed}
+    data: dict[str, Any] = {"data.split_seed": search.repeat.split_seed, **search.row.data}
     if plan.task == "ranking" and plan.validation in ("random", "latest"):
         data["data.validation"] = plan.validation
     return {
         "title": f"Settings chosen on {search.place}",
         "task": plan.task,
         "recipe": plan.recipe,
+        **({"select_on": plan.select_on} if plan.select_on else {}),
         "methods": [],
         "settings": [{"values": data}],
     }

@@ -1,11 +1,6 @@
-"""Every metric's name, title and formula. Nothing here imports torch, so reports can use it.
+"""Metrics of accuracy: each goes from stored ranks and a cutoff K to a score for each user."""
 
-A ranking metric is one function in `FORMULAS`, from stored ranks and a cutoff K to a score for
-each user. It is named `NAME_at_K`. Cells store their ranks, so a new metric retrains nothing.
-"""
-
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trainables.data import Ids, Task
-from trainables.errors import InputError, match_name
+from trainables.data import Ids
 
 MAX_RANK = 200
 """The deepest rank that is stored, and so the largest K."""
@@ -54,6 +48,12 @@ class Ranks:
         user, rank = np.divmod(np.sort(users * 256 + self.ranks[listed]), 256)
         first_of_user = np.searchsorted(user, user)
         return Hits(user, rank, np.arange(len(user)) - first_of_user + 1)
+
+    def where(self, keep: NDArray[np.bool_]) -> "Ranks":
+        """Return the ranks of the pairs that `keep` marks, as if no others were held out."""
+        kept_before = np.append(0, np.cumsum(keep))
+        ends = kept_before[np.cumsum(self.pairs_per_user)]
+        return Ranks(self.ranks[keep], np.diff(ends, prepend=0))
 
     def total(self, k: int, gain: PerUser | float = 1.0) -> PerUser:
         """Return each user's sum of `gain`, a value for each hit, over the hits in their top K."""
@@ -132,59 +132,6 @@ def average_precision(ranks: Ranks, k: int) -> PerUser:
     return ranks.total(k, ranks.hits.number / ranks.hits.rank) / ranks.relevant
 
 
-POOLED = {"auc": "AUC", "f1": "F1", "f1_fixed": "F1 at 0.5"}
-"""The titles of the labelled task's own metrics, which come from scores and not from ranks."""
-
-STORED: dict[Task, tuple[str, ...]] = {
-    "ranking": tuple(f"{name}_at_{k}" for k in (5, 10, 20, 50) for name in ("recall", "ndcg")),
-    "labelled": (*POOLED, *(f"recall_at_{k}" for k in (5, 10, 20, 50, 100))),
-}
-"""What `result.json` holds. Reports compute the other metrics from the ranks."""
-
-DEFAULT_COLUMNS: dict[Task, list[str]] = {
-    "ranking": ["recall_at_20", "ndcg_at_20"],
-    "labelled": ["auc", "f1", "f1_fixed"],
-}
-"""What a table shows if its study names no metrics."""
-
-SELECTION_METRICS: dict[Task, str] = {"ranking": "recall_at_20", "labelled": "auc"}
-"""What chooses epochs and trials."""
-
-HEADLINE = ("recall_at_20", "ndcg_at_20", "auc", "f1")
-"""What MLflow shows as columns and curves."""
-
-
-def selection_score(metrics: Mapping[str, float], task: Task) -> float:
-    """Return the score that chooses epochs and trials."""
-    return metrics[SELECTION_METRICS[task]]
-
-
 def is_ranking(metric: str) -> bool:
     """Return whether a metric can be computed from ranks."""
     return metric.rpartition("_at_")[0] in FORMULAS
-
-
-def cutoff(metric: str) -> int:
-    """Return the K of a ranking metric."""
-    return int(metric.rpartition("_at_")[2])
-
-
-def metric_title(metric: str) -> str:
-    """Return a metric's name as tables and figures print it."""
-    if is_ranking(metric):
-        return f"{FORMULAS[metric.rpartition('_at_')[0]].title}@{cutoff(metric)}"
-    return POOLED.get(metric, metric)
-
-
-def match_metric(name: str, task: Task | None = None) -> str:
-    """Return the standard spelling of a metric, or raise `InputError` if the task lacks it."""
-    typed = re.fullmatch(r"(.+?)(?:_at_|@)([0-9]{1,9})", name.strip(), re.IGNORECASE)
-    k = int(typed[2]) if typed else 20
-    known = [f"{each}_at_{k}" for each in FORMULAS]
-    if task != "ranking":
-        known += POOLED
-    kind = f"metric for a {task} task:" if task else "metric"
-    metric = match_name(kind, f"{typed[1]}_at_{k}" if typed else name.strip(), known)
-    if not 1 <= k <= MAX_RANK:
-        raise InputError(f"the K of the metric {name!r} must be from 1 to {MAX_RANK}")
-    return metric
