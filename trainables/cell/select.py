@@ -110,7 +110,9 @@ class Selection:
         )
         watched = _watched(data.validation, self.method.settings().get("train.watched_users", 0))
         is_sample = watched is not data.validation
-        best = trainer.train_until_best(watched, partial(on_epoch, Stage.SELECT), self.select_on)
+        whole = data.validation if is_sample else None
+        listener = partial(on_epoch, Stage.SELECT)
+        best = trainer.train_until_best(watched, listener, self.select_on, whole)
         result = SelectionResult(
             history=best.history,
             best_epoch=best.best_epoch,

@@ -131,9 +131,17 @@ class Trainer:
             self._save(self.checkpoint)
 
     def train_until_best(
-        self, watched: HeldOut, on_epoch: OnEpoch, metric: str | None = None
+        self,
+        watched: HeldOut,
+        on_epoch: OnEpoch,
+        metric: str | None = None,
+        whole: HeldOut | None = None,
     ) -> BestEpoch:
-        """Train until `metric` on `watched` stops rising. The model ends at its best epoch."""
+        """Train until `metric` on `watched` stops rising. The model ends at its best epoch.
+
+        If `watched` is a sample of `whole`, its best epoch must also beat the last one on `whole`.
+        A falling learning rate favours the last epoch, and a sample's noise can hide that.
+        """
         metric = metric or SELECTION_METRICS[task_of(watched)]
         if not self.has_epochs:
             return BestEpoch([], 0, self.score(watched, metric), capped=False)
@@ -145,9 +153,11 @@ class Trainer:
             if _best_epoch(scores) == len(scores):
                 self._keep_best()
             self._finish_epoch(epoch, on_epoch)
+        best = _best_epoch(scores)
+        if whole is not None and best < len(scores) and self._last_beats_best(whole, metric):
+            best = len(scores)
         self.model.load_state_dict(self.best_state)
         self._is_saved = False
-        best = _best_epoch(scores)
         capped = cap - best < min(patience, max(2, cap / 5))
         return BestEpoch(self.history, best, self.history[best - 1].metrics, capped)
 
@@ -227,6 +237,17 @@ class Trainer:
         if self.checkpoint and self.checkpoint.is_due:
             self._save(self.checkpoint)
         on_epoch(self.history)
+
+    def _last_beats_best(self, held_out: HeldOut, metric: str) -> bool:
+        """Compare the model as it is with `best_state`, and leave the better in `best_state`."""
+        earlier = self.best_state
+        self._keep_best()
+        last_score = self.score(held_out, metric)[metric]
+        self.model.load_state_dict(earlier)
+        if last_score > self.score(held_out, metric)[metric]:
+            return True
+        self.best_state = earlier
+        return False
 
     def _keep_best(self) -> None:
         self.best_state = {}  # let the old copy go before the new one is made
