@@ -198,7 +198,7 @@ def tune_ials(
     selection = split_for_ranking(load_dataset(dataset), 0).selection
     for weight, penalty in itertools.product(alpha0 or [0.03, 0.1], reg or [0.001, 0.004, 0.016]):
         settings = {"n_components": width, "alpha0": weight, "reg": penalty}
-        curve = _ials_curve(peers, settings, selection.train, selection.validation, {4, 8})
+        curve = _ials_curve(peers, settings, selection.train, selection.validation, {6, 12})
         _shown(json.dumps(settings), curve)
 
 

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from benchmarks.contender import BATCH, WIDTH, Actions, Task
 from benchmarks.plain import PlainRCL
-from trainables import kernels
 from trainables.batch import Batch
 from trainables.data import Interactions, TrainingData
 from trainables.encoders import Graph
@@ -41,17 +40,10 @@ def _whole_batches(trainer: Trainer) -> Iterator[Batch]:
     return cycle(_epoch(trainer)[: max(1, trainer.learner.sampler.steps - 1)])
 
 
-def _ours(
-    encoder: str, loss: str, settings: dict[str, Any], task: Task, compiled: bool = False
-) -> Actions:
+def _ours(encoder: str, loss: str, settings: dict[str, Any], task: Task) -> Actions:
     trainer, test = _trainer(task, encoder, loss, settings), _pairs(task, task.test)
     batches = _whole_batches(trainer)
     trainer.score(test.where(test.users == test.users[0]))  # loads its compiled code
-    if compiled:  # on CUDA this mode also records CUDA graphs, and fuses the loss
-        kernels.compiled = lambda tensor: False  # only the portable path can be traced
-        vars(trainer.learner)["terms"] = torch.compile(
-            trainer.learner.terms, mode="reduce-overhead"
-        )
 
     def step() -> None:
         trainer.model.train()
@@ -71,7 +63,6 @@ def _ours(
 
 
 rcl = partial(_ours, "pLightGCN", "RCL", {"train.sampler": "per_user"})
-rcl_compiled = partial(rcl, compiled=True)
 lightgcn = partial(_ours, "LightGCN", "BPR", {"train.penalty": "batch"})
 ngcf = partial(_ours, "NGCF", "BPR", {"train.penalty": "output"})
 lrgccf = partial(_ours, "LR-GCCF", "BPR", {"train.penalty": "output"})
