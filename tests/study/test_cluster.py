@@ -58,6 +58,14 @@ def test_a_request_that_no_node_can_meet_ends_a_job_with_status_2(
     assert status == 2 and "no node can run a trial of 2 CPU; the most on one is 1 CPU" in log, log
 
 
+def test_a_time_limit_ends_a_worker_that_hangs(cluster, results, tiny):
+    words = ["grid", "--encoders", "MF", "--losses", f"{ROOT}/tests/faulty.py:Hangs", "--seeds", 1]
+    words += ["--datasets", tiny, "--results", results, "--address", cluster.address]
+    status, log = finish(start(*words, "--time-limit", 0.05, env=cluster.env))
+    assert status == 1 and "TimeLimit: it ran for longer than --time-limit" in log, log
+    assert "its worker died" not in log  # it would only hang again
+
+
 def test_the_jobs_api_wants_its_token(cluster, results):
     words = ["submit", "--address", cluster.url, "--", "ablation", "--results", results]
     status, log = finish(start(*words, env=cluster.env | {"RAY_AUTH_TOKEN": "not-the-token"}))

@@ -24,9 +24,9 @@ def study(tmp_path_factory, tiny, empty_store):
         shutil.copytree(ROOT / package, clone / package)
     (clone / "results").mkdir()
     shutil.copy(empty_store, clone / "results")
-    losses = [f"{FAULTY}:{name}" for name in ("Leaks", "Sound", "Exits", "Aborts", "Hangs")]
+    losses = [f"{FAULTY}:{name}" for name in ("Leaks", "Sound", "Exits", "Aborts")]
     words = ["grid", "--encoders", "MF", "--losses", ",".join(["BPR", *losses]), "--seeds", 1]
-    words += ["--datasets", tiny, "--set", "train.epochs=2", "--time-limit", 0.5]
+    words += ["--datasets", tiny, "--set", "train.epochs=2"]
     env = {
         "PYTHONPATH": str(clone),
         "PROCESS_LOG": str(clone),
@@ -50,7 +50,7 @@ def study(tmp_path_factory, tiny, empty_store):
     return SimpleNamespace(
         status=process.returncode,
         err=err,
-        outcomes=dict(re.findall(r"^\[\d/6\] tiny MF-(\w+) seed 0: (.*)", err, re.MULTILINE)),
+        outcomes=dict(re.findall(r"^\[\d/5\] tiny MF-(\w+) seed 0: (.*)", err, re.MULTILINE)),
         cells={cell["method"].removeprefix("MF-"): cell for cell in cells},
         clone=clone,
         is_confined=bool(one_core),
@@ -59,7 +59,7 @@ def study(tmp_path_factory, tiny, empty_store):
 
 def test_the_sound_cells_finish_and_the_status_is_1(study):
     assert study.status == 1 and "Traceback" not in study.err, study.err
-    assert len(study.outcomes) == 6 and set(study.cells) == {"BPR", "Leaks", "Sound"}, study.err
+    assert len(study.outcomes) == 5 and set(study.cells) == {"BPR", "Leaks", "Sound"}, study.err
 
 
 def test_workers_run_the_code_that_the_command_started_with(study):
@@ -82,10 +82,10 @@ def test_one_core_runs_one_cell_at_a_time(study):
     assert times == sorted(times)
 
 
-def test_an_exit_a_signal_and_a_hang_are_named_with_their_line(study):
-    for loss, cause in [("Exits", "SystemExit"), ("Aborts", "SIGABRT"), ("Hangs", "TimeLimit")]:
+def test_an_exit_and_a_signal_are_named_with_their_line(study):
+    for loss, cause in [("Exits", "SystemExit"), ("Aborts", "SIGABRT")]:
         assert re.match(rf"failed with faulty.py, line \d+: {cause}", study.outcomes[loss])
-    assert study.err.count("its worker died") == 1  # a signal gets one more try, and a hang none
+    assert study.err.count("its worker died") == 1  # a signal gets one more try
 
 
 def test_a_worker_that_has_leaked_is_replaced(study):
