@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from study.execution.limits import memory_for_trials
-from trainables.errors import InputError
+from trainables.errors import Fault, InputError
 from trainables.host.compiled import CACHE_VARIABLE, cache_root
 from trainables.host.limits import usable_cpus
 
@@ -71,20 +71,30 @@ def local_ray() -> Iterator[None]:
         private[CACHE_VARIABLE] = str(cache_root())
         try:
             with _variables(**private):
-                ray.init(
-                    "local",
-                    num_cpus=usable_cpus(),
-                    # Ray counts Apple silicon as a GPU, which only CUDA code could use.
-                    num_gpus=0 if sys.platform == "darwin" else None,
-                    _memory=memory_for_trials(),
-                    job_config=_importing_first_from(code),
-                    include_dashboard=False,
-                    _temp_dir=home,
-                    **_QUIET,
-                )
+                _start_local(home, code)
             yield
         finally:
             ray.shutdown()
+
+
+def _start_local(home: str, code: Path) -> None:
+    import ray
+
+    try:
+        ray.init(
+            "local",
+            num_cpus=usable_cpus(),
+            # Ray counts Apple silicon as a GPU, which only CUDA code could use.
+            num_gpus=0 if sys.platform == "darwin" else None,
+            _memory=memory_for_trials(),
+            job_config=_importing_first_from(code),
+            include_dashboard=False,
+            _temp_dir=home,
+            **_QUIET,
+        )
+    except Exception as error:  # on an overloaded machine Ray gives up with a bare Exception
+        reason = str(error).partition(". ")[0]
+        raise Fault(f"Ray did not start ({reason}); try again, or add --inline") from error
 
 
 def _importing_first_from(folder: Path) -> Any:

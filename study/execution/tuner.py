@@ -144,11 +144,11 @@ class _Lookout(tune.Callback):
         self._trials = trials
         self._next_look, self._was_stranded = 0.0, False
 
-    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        if job := self._trials.jobs.pop(trial.trial_id, None):
-            self._trials.dispatcher.died(job, _python_error(trial))
-
-    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        # `on_trial_error` would miss a trial whose worker could not be reused.
+        for trial in trials:
+            if trial.status == Trial.ERROR and (job := self._trials.jobs.pop(trial.trial_id, None)):
+                self._trials.dispatcher.died(job, _python_error(trial))
         if time.monotonic() < self._next_look:
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS

@@ -13,7 +13,6 @@ from study.results.records import SearchRecord, TrialRecord
 from study.search.proposals import distributions, propose
 from study.search.pruning import Pruner, should_prune
 from study.search.search import Search
-from trainables.metrics import SELECTION_METRICS
 from trainables.worker.failure import blames_the_machine
 
 _STATES: dict[TrialState, Literal["running", "complete", "pruned", "failed"]] = {
@@ -158,7 +157,7 @@ class Journal:
             key=search.key,
             **search.display,
             seed=search.seed,
-            metric=SELECTION_METRICS[search.first.task],
+            metric=search.first.select_on,
             ranges=search.ranges_record(),
             exhausted=self.exhausted,
             trials=[_trial_record(trial) for trial in self.trials],

@@ -11,7 +11,6 @@ from study.search.journal import Journal
 from study.search.proposals import may_propose
 from study.search.search import Search, trials_left
 from trainables.data import SelectionData
-from trainables.metrics import selection_score
 from trainables.worker.failure import Failure
 from trainables.worker.job import Job, Progress
 
@@ -145,7 +144,7 @@ class _Trials:
 
 def _curve_and_score(job: Job) -> tuple[list[float], float]:
     """Return a finished trial's scores by epoch, which may be of a sample, and its whole score."""
-    result, task = job.folder.selection_result(), job.work.task
-    score = selection_score(result.metrics, task)
-    curve = [selection_score(epoch.metrics, task) for epoch in result.history if epoch.metrics]
+    result, metric = job.folder.selection_result(), job.work.select_on
+    score = result.metrics[metric]
+    curve = [epoch.metrics[metric] for epoch in result.history if epoch.metrics]
     return curve or [score], score

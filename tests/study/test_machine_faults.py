@@ -92,3 +92,12 @@ def test_a_trial_that_passed_the_time_limit_runs_again_without_it(quick, monkeyp
     assert "TimeLimit: it ran for longer than --time-limit" in done.err
     monkeypatch.setenv("HANG_SECONDS", "0")
     assert "1 trials to run" in quick(*words).err
+
+
+def test_a_ray_that_gives_up_starting_is_one_line(cli, tiny, results, monkeypatch):
+    def give_up(*arguments, **options):
+        raise Exception("The current node timed out during startup. This could happen because")
+
+    monkeypatch.setattr("ray.init", give_up)
+    done = cli("grid", "--encoders", "Popularity", "--datasets", tiny, "--results", results)
+    assert done.status == 1 and "Ray did not start (The current node timed out" in done.err

@@ -11,7 +11,6 @@ import torch
 from trainables.cell import Cell
 from trainables.cell.select import Selection
 from trainables.errors import Fault
-from trainables.metrics import selection_score
 from trainables.needs import Needs
 from trainables.storage.folder import Folder
 from trainables.storage.records import Epoch
@@ -48,7 +47,7 @@ class Job:
 
         def on_epoch(stage: Stage, history: list[Epoch]) -> None:
             metrics = [epoch.metrics for epoch in history]
-            scores = [selection_score(each, self.work.task) for each in metrics if each]
+            scores = [each[self.work.select_on] for each in metrics if each]
             listener(Progress(stage.name.lower(), len(history), scores))
 
         try:
