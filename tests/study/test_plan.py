@@ -96,6 +96,7 @@ def test_guesses_are_recorded_until_they_are_replaced():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["demo", *CATALOGUE])
 def test_every_built_in_study_plans_on_every_dataset(dataset):
     for study in study_names():

@@ -10,6 +10,8 @@ from study.search.journal import Journal
 from tests.support import PARTS, mlflow_runs, snapshot, write_lists
 from trainables.data import Interactions
 
+pytestmark = pytest.mark.slow
+
 SEARCH = ("search", "--encoders", "pLightGCN", "--losses", "RCL", "--seeds", 1)
 LONGER = ("--set", "train.epochs=8", "--set", "train.batch_size=16", "--set", "encoder.dim=8")
 

@@ -6,8 +6,11 @@ import shlex
 import sys
 
 import pandas as pd
+import pytest
 
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_tutorial_goes_from_a_raw_log_to_a_table_and_recommendations(
