@@ -15,6 +15,8 @@ from study.planning.plan_record import plan_record
 from study.planning.requests import requests_for
 from study.planning.rows import keys_of
 from tests.support import PARTS
+from trainables.data import TrainingData
+from trainables.method import Method
 from trainables.method.registry import ENCODERS, LOSSES
 from trainables.storage.records import EvaluationProtocol
 
@@ -135,3 +137,11 @@ def test_a_setting_that_only_later_trials_use_is_part_of_a_searchs_key():
         return Planner(DATASET).plan(request).rows[0].repeats[0].search.key
 
     assert key(0.01) != key(50)
+
+
+def test_a_methods_estimate_counts_its_loss():
+    def seconds(**settings):
+        method = Method("MF", "CL", {f"train.{key}": value for key, value in settings.items()})
+        return method.needs(TrainingData(demo.generate().positives)).seconds
+
+    assert seconds(batch_size=8192) > 2 * seconds(batch_size=8192, block_size=128)

@@ -182,13 +182,11 @@ class Method:
     def needs(self, data: TrainingData) -> Needs:
         """Estimate the seconds of one stage on one core, and its peak memory."""
         configs, sizes, parts = self.configs(), Sizes.of(data), self.parts
-        model = parts["encoder"].cls.needs(configs["encoder"], sizes)
-        loss = Needs()
+        needs = parts["encoder"].cls.needs(configs["encoder"], sizes)
         if self.loss is not None:
-            loss = parts["loss"].cls.needs(configs["loss"], configs["train"], sizes)
-        epochs = self._expected_epochs()
-        seconds = model.total_seconds(epochs, self.steps_an_epoch(data), sizes.pairs)
-        return Needs(seconds + epochs * loss.seconds, model.memory + loss.memory)
+            needs += parts["loss"].cls.needs(configs["loss"], configs["train"], sizes)
+        epochs, steps = self._expected_epochs(), self.steps_an_epoch(data)
+        return Needs(needs.total_seconds(epochs, steps, sizes.pairs), needs.memory)
 
     def _expected_epochs(self) -> int:
         settings = self.settings()
