@@ -8,13 +8,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from study.commands import cells
 from study.commands.recommend import Wish, recommendations
 from study.commands.study import check_memory, plan_all, run_plans
+from study.commands.view import View
 from study.datasets import load_dataset, load_frame, own_name
 from study.datasets.dataset import Dataset
 from study.execution.inline import training_device
 from study.execution.resources import Resources
-from study.planning.options import Options, parse_protocol, parse_recipe
+from study.planning.options import Options, parse_protocol, parse_recipe, split_names
 from study.planning.requests import requests_for, requests_for_methods
 from study.report.tables.frames import runs_frame
 from study.results.folder import Results
@@ -22,7 +24,17 @@ from study.results.study_record import StudyRecord, studies_in_folder
 from trainables.cell import run_cell
 from trainables.errors import InputError, match_name
 
-__all__ = ["InputError", "embeddings", "load", "recommend", "run", "scores", "train"]
+__all__ = [
+    "InputError",
+    "embeddings",
+    "load",
+    "recommend",
+    "run",
+    "scores",
+    "top_lists",
+    "train",
+    "user_scores",
+]
 
 Data = Dataset | str | Path
 
@@ -71,6 +83,9 @@ def run(
     validation_only: bool = False,
     recipe: str | None = None,
     name: str | None = None,
+    metrics: Sequence[str] = (),
+    select_on: str | None = None,
+    tuned_from: str | None = None,
     inline: bool = False,
     cpus_per_trial: float = 1,
     gpus_per_trial: float | None = None,
@@ -79,7 +94,10 @@ def run(
     """Run a study by its name or its TOML file, or a list of methods, and return its `scores`."""
     dataset, folder = _loaded(data), Results.at(results)
     options = _options(dataset, settings, validation_only, recipe)
-    options = replace(options, seeds=seeds, trials=tune, name=name)
+    options = replace(
+        options, seeds=seeds, trials=tune, name=name, metrics=split_names(_listed(metrics))
+    )
+    options = replace(options, select_on=select_on, tuned_from=tuned_from)
     resources = Resources(None, cpus_per_trial, gpus_per_trial, inline=inline)
     if isinstance(study, str | Path):
         requests = requests_for(str(study), [], [], options)
@@ -90,7 +108,7 @@ def run(
         raise RuntimeError(
             f"{failed} cells failed, as the table's notes say; `scores` has the others"
         )
-    found = studies_in_folder(folder)
+    found = View().apply(studies_in_folder(folder), folder)
     own = []
     for plan in plans:
         record = found[plan.request.folder_name]
@@ -99,15 +117,32 @@ def run(
     return _runs(own)
 
 
-def scores(*studies: str, results: str | Path = "results") -> pd.DataFrame:
+def scores(
+    *studies: str, metrics: Sequence[str] = (), results: str | Path = "results"
+) -> pd.DataFrame:
     """Return the lines of `runs.csv`, with the study's name; by default for every study."""
     from study.commands.report import studies_in_mlflow
 
-    found = studies_in_mlflow(Results.existing(results))
+    found = studies_in_mlflow(Results.existing(results), split_names(_listed(metrics)))
     if not found:
         raise InputError(f"{results} holds no study; run one first")
     names = [match_name("study", name, sorted(found)) for name in studies] or sorted(found)
     return _runs(found[name] for name in names)
+
+
+def user_scores(
+    cell: str, data: Data, metrics: Sequence[str] = (), *, results: str | Path = "results"
+) -> pd.DataFrame:
+    """Return each scored user's metrics in a finished cell, whose key `scores` gives."""
+    names = split_names(_listed(metrics))
+    return cells.user_scores(Results.existing(results), cell, _loaded(data), names)
+
+
+def top_lists(
+    cell: str, data: Data, top: int = 20, *, results: str | Path = "results"
+) -> pd.DataFrame:
+    """Return user, rank, item and held_out, for the lists that a finished cell was scored on."""
+    return cells.top_lists(Results.existing(results), cell, _loaded(data), top)
 
 
 def recommend(
@@ -139,6 +174,10 @@ def embeddings(
     """Return the columns kind, id, v0, v1 and so on, from the same model as `recommend`."""
     wish, resources = Wish(method, embeddings=True), Resources(None, cpus_per_trial, gpus_per_trial)
     return _frame(recommendations(Results.existing(results), _loaded(data), wish, resources))
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _loaded(data: Data) -> Dataset:

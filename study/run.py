@@ -27,6 +27,13 @@ ResultsOption = Annotated[Path, Option(metavar="DIR", help="The results folder."
 AgainstOption = Annotated[
     str | None, Option(metavar="METHOD", help="The row that gains are measured from.")
 ]
+MetricsOption = Annotated[
+    Names,
+    Option(metavar="A,B", help="The table's columns, such as ndcg_at_10 or file.py:function."),
+]
+FiguresOption = Annotated[
+    Names, Option(metavar="A,B", help="More figures, such as groups, line, heatmap or cost.")
+]
 TrackingOption = Annotated[
     str | None, Option(metavar="URI", help="An MLflow server.", show_default="DIR/mlflow.db")
 ]
@@ -87,6 +94,14 @@ def run(
     validation_only: Annotated[
         bool, Option("--validation-only", help="No retraining and no test score.")
     ] = False,
+    select_on: Annotated[
+        str | None, Option(metavar="METRIC", help="The metric that chooses epochs and trials.")
+    ] = None,
+    tuned_from: Annotated[
+        str | None, Option(metavar="STUDY[:ROW]", help="Start from that study's tuned settings.")
+    ] = None,
+    metrics: MetricsOption = None,
+    figures: FiguresOption = None,
     against: AgainstOption = None,
     results: ResultsOption = Path("results"),
     tracking_uri: TrackingOption = None,
@@ -136,6 +151,10 @@ def run(
         recipe=parse_recipe(recipe),
         name=name,
         columns=columns,
+        metrics=split_names(metrics),
+        figures=split_names(figures),
+        select_on=select_on,
+        tuned_from=tuned_from,
     )
     resources = Resources(address, cpus_per_trial, gpus_per_trial, parallel, inline, time_limit)
     folder = Results.at(results)
@@ -171,12 +190,16 @@ def report(
     results: ResultsOption = Path("results"),
     tracking_uri: TrackingOption = None,
     against: AgainstOption = None,
+    metrics: MetricsOption = None,
+    figures: FiguresOption = None,
 ) -> None:
     """Redraw every table and figure from MLflow, training nothing."""
     from study.commands.report import redraw
+    from study.planning.options import split_names
     from study.results.folder import Results
 
-    redraw(Results.existing(results), tracking_uri, against)
+    folder = Results.existing(results)
+    redraw(folder, tracking_uri, against, split_names(metrics), split_names(figures))
 
 
 @app.command()

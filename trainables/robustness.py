@@ -91,7 +91,7 @@ def _false_pairs(
     pairs: Interactions, noise: float, known: Interactions, rng: np.random.RandomState
 ) -> Interactions:
     """Give a random share of the pairs' users an item each that they do not have in `known`."""
-    users = rng.permutation(pairs.users)[: round(noise * len(pairs))]
+    users = pairs.users[rng.permutation(len(pairs))[: round(noise * len(pairs))]]
     taken = known.where(known.items < pairs.n_items).user_degrees[: pairs.n_users]
     if (np.bincount(users, minlength=pairs.n_users) > pairs.n_items - taken).any():
         raise InputError(f"data.noise = {noise:g}: a user has too few unseen items left to add")

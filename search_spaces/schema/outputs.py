@@ -42,6 +42,8 @@ class Claim(Schema):
     text: str
     beats: RowPairs = {}
     """Row -> the rows that it is better than."""
+    trails: RowPairs = {}
+    """Row -> the rows that it is worse than."""
     same: RowPairs = {}
     """Row -> the rows that it differs from by less than `margin`."""
     margin: PositiveFloat | str | None = None
@@ -61,8 +63,8 @@ class Claim(Schema):
 
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
-        if not (self.beats or self.same or self.rises or self.falls):
-            raise ValueError("a claim needs beats, same, rises or falls")
+        if not (self.beats or self.trails or self.same or self.rises or self.falls):
+            raise ValueError("a claim needs beats, trails, same, rises or falls")
         if bool(self.same) != (self.margin is not None):
             raise ValueError('same and margin go together, as in margin = 0.001 or margin = "2%"')
         if isinstance(self.margin, str) and not _is_percentage(self.margin):

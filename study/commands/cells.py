@@ -17,7 +17,7 @@ from trainables.storage.folder import Folder
 
 
 def user_scores(
-    results: Results, key: str, dataset: Dataset, metrics: Sequence[str] | str | None = None
+    results: Results, key: str, dataset: Dataset, metrics: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Return a line for each scored user: their numbers of pairs, and a column for each metric."""
     folder, lists = _stored(results, key, dataset)
@@ -27,8 +27,7 @@ def user_scores(
         "training_items": lists.user_degrees[lists.users],
         "held_out_items": lists.relevant,
     }
-    named = [metrics] if isinstance(metrics, str) else metrics or DEFAULT_COLUMNS["ranking"]
-    for metric in map(match_metric, named):
+    for metric in map(match_metric, metrics or DEFAULT_COLUMNS["ranking"]):
         own = {metric: OwnFunction.load(metric)} if is_own(metric) else {}
         is_measured = is_ranking(metric) or is_of_lists(metric)
         measured = measure(metric, ranks, lists, own) if is_measured else None

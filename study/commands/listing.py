@@ -10,7 +10,7 @@ from search_spaces.schema.study import read_study, study_file, study_names
 from study.datasets import dataset_names, demo
 from study.datasets.catalogue import CATALOGUE, data_folder
 from study.display.console import output, print_table
-from study.planning.settings import DataSettings
+from study.planning.data_settings import DataSettings
 from trainables.method.registry import ENCODERS, LOSSES, Part
 from trainables.settings import Settings, TrainSettings
 

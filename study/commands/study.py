@@ -39,7 +39,8 @@ def plan_all(
             if reference not in planners:
                 dataset = given.get(reference) or load_dataset(reference, request.options.columns)
                 others = {each.dataset.name: each.dataset for each in planners.values()}
-                planners[reference] = Planner(dataset, name_in_folder(dataset, stored, others))
+                name = name_in_folder(dataset, stored, others)
+                planners[reference] = Planner(dataset, name, stored)
             plan = planners[reference].plan(request).with_stored_work(results.root)
             plans.setdefault((request.folder_name, plan.dataset.name), plan)
     for line in _remarks(requests, planners):

@@ -77,7 +77,7 @@ def _check_sweep(keys: Iterable[str], rows: Sequence[Row]) -> None:
 
 
 def _check_claim(claim: Claim, titles: Sequence[str], rows: Sequence[Row]) -> None:
-    for first, others in [*claim.beats.items(), *claim.same.items()]:
+    for first, others in [*claim.beats.items(), *claim.trails.items(), *claim.same.items()]:
         for title in (first, *others):
             match_name("row in [[claim]]", title, titles)
     for key in (claim.rises, claim.falls):

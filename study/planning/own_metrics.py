@@ -28,7 +28,7 @@ class OwnFunction:
         """Run the file, and find the function in it."""
         plugin = Plugin.read(reference)
         try:
-            module = import_frozen(plugin.source.file, plugin.source.root, plugin.texts)
+            module = import_frozen(plugin.source.file, plugin.source.roots, plugin.texts)
         except (Exception, SystemExit) as error:
             raise InputError(describe_error(error, plugin.files)) from error
         found = getattr(module, plugin.class_name, None)

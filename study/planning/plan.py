@@ -129,6 +129,10 @@ class Planner:
         chosen = data_settings(values)
         validation = self._validation(request, task, chosen.validation)
         tuned = self._tuned_rows(request, task)
+        if tuned and not study.select_on:
+            request = replace(
+                request, study=study.model_copy(update={"select_on": tuned.select_on})
+            )
 
         data = [data_settings(values | dict(row.swept)) for row in request.rows]
         repeats: list[list[Repeat]] = [[] for _ in request.rows]

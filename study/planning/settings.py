@@ -7,7 +7,6 @@ from typing import Any
 from search_spaces.schema.ranges import Range
 from search_spaces.schema.settings import DataCase, SettingsRule
 from search_spaces.schema.space import Space
-from study.planning.data_settings import DataSettings as DataSettings
 from study.planning.options import Options
 from study.planning.rows import Row
 from trainables.errors import InputError

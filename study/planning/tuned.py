@@ -24,6 +24,7 @@ class TunedRows:
     is_for_all: bool
     """One row was named, and every row starts from it."""
     splits_share_test: bool
+    select_on: str | None
 
     @classmethod
     def find(
@@ -41,7 +42,8 @@ class TunedRows:
         if row_name:
             title = match_row(f"row of {name}:", row_name, list(rows))
             rows = {title: rows[title]}
-        return cls(plans[0].study, list(rows.values()), bool(row_name), dataset.test is not None)
+        newest, has_test = plans[0], dataset.test is not None
+        return cls(newest.study, list(rows.values()), bool(row_name), has_test, newest.select_on)
 
     def check(self, rows: Sequence[Row]) -> None:
         """Refuse a study of which no row would start from a tuned one."""

@@ -57,7 +57,7 @@ class RowScores:
     @property
     def capped(self) -> bool:
         """Whether the cap on epochs ended a repeat that was still improving."""
-        return any(cell.capped for cell in self.cells)
+        return any(cell.cut_short for cell in self.cells)
 
     @property
     def one_run(self) -> bool:

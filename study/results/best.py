@@ -17,7 +17,7 @@ from study.results.plans import every_plan
 from study.results.records import PlanRecord, RowRecord
 from trainables.errors import InputError
 from trainables.method import Method
-from trainables.metrics import SELECTION_METRICS, metric_title, selection_score
+from trainables.metrics import SELECTION_METRICS, metric_title
 from trainables.storage.folder import Folder
 from trainables.storage.records import CellResult, EvaluationProtocol
 
@@ -46,9 +46,12 @@ class _Candidate:
     def results(self, splits: set[int]) -> list[CellResult]:
         return [result for split in sorted(splits) for result in self.cells[split]]
 
-    def score(self, splits: set[int]) -> float:
-        scores = [selection_score(each.validation, self.plan.task) for each in self.results(splits)]
-        return statistics.fmean(scores)
+    def score(self, splits: set[int], metric: str) -> float | None:
+        """Return the mean validation score, or None if a cell cannot give this metric."""
+        root = self.study_folder.parent
+        folders = [Folder.of_cell(root, result.key) for result in self.results(splits)]
+        scores = [score for each in folders if (score := each.validation_score(metric)) is not None]
+        return statistics.fmean(scores) if len(scores) == len(folders) else None
 
     @property
     def choice(self) -> str:
@@ -128,7 +131,7 @@ def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit
     if not candidates:
         raise InputError(
             f"{results.root} holds no method that finished on {dataset.name}; run a study first, "
-            "and not with --protocol paper"
+            "without --protocol paper, data.fraction or data.noise"
         )
     field = _Field(_called(name, candidates) if name else candidates, is_named=bool(name))
     _keep_one_version(field, dataset)
@@ -137,8 +140,20 @@ def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit
     _keep_validation_like_the_test(field, dataset)
     _keep_one_split(field)
     splits = set.intersection(*(set(each.cells) for each in field.candidates))
-    best = max(field.candidates, key=lambda each: each.score(splits))
-    return _refit(best, splits, field.account)
+    metric = _one_metric(field, splits)
+    best = max(field.candidates, key=lambda each: each.score(splits, metric) or 0)
+    return _refit(best, splits, metric, field.account)
+
+
+def _one_metric(field: _Field, splits: set[int]) -> str:
+    """Return the metric that all the rows were selected on, or else the task's usual one."""
+    rows = field.candidates
+    usual = SELECTION_METRICS[rows[0].plan.task]
+    metric, *others = dict.fromkeys(each.plan.selection_metric for each in rows)
+    if others:
+        field.account.append("the rows were selected on different metrics; all are compared by one")
+    is_shared = not others and all(each.score(splits, metric) is not None for each in rows)
+    return metric if is_shared else usual
 
 
 def _keep_one_version(field: _Field, dataset: Dataset) -> None:
@@ -183,7 +198,7 @@ def _candidates(results: Results, dataset: Dataset) -> Iterator[_Candidate]:
             continue
         validation = plan.validation or paper_validation(dataset)
         seed_matters = validation == "random" or plan.split == "user"
-        for row in plan.rows:
+        for row in (each for each in plan.rows if not each.data):  # thinned or corrupted pairs
             cells: dict[int, list[CellResult]] = {}
             for repeat in row.cells:
                 if repeat.key and (folder := Folder.of_cell(results.root, repeat.key)).finished:
@@ -206,9 +221,8 @@ def _titles(candidates: Sequence[_Candidate]) -> str:
     return ", ".join(titles[:6]) + (f" and {len(titles) - 6} more" if titles[6:] else "")
 
 
-def _refit(best: _Candidate, splits: set[int], account: list[str]) -> Refit:
-    metric = metric_title(SELECTION_METRICS[best.plan.task])
-    chosen = f"{best.row.title}, from {best.plan.study}, with validation {metric}"
+def _refit(best: _Candidate, splits: set[int], metric: str, account: list[str]) -> Refit:
+    chosen = f"{best.row.title}, from {best.plan.study}, with validation {metric_title(metric)}"
     method, settings = best.method(splits), best.results(splits)[0].settings
     if best.is_outdated:
         account.append(f"the code of {method.name} has changed since then; it is used as it is now")
@@ -216,4 +230,4 @@ def _refit(best: _Candidate, splits: set[int], account: list[str]) -> Refit:
     epochs = statistics.median_high(
         each.best_epoch for each in results if each.settings == settings
     )
-    return Refit(method, epochs, [f"{chosen} {best.score(splits):.4f}", *account])
+    return Refit(method, epochs, [f"{chosen} {best.score(splits, metric):.4f}", *account])

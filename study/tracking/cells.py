@@ -134,7 +134,7 @@ def _log_result(store: Store, run: Run, result: CellResult, folder: Folder) -> N
     when = milliseconds(result.finished)
     store.log(run, [Metric(name, value, when, 0) for name, value in values.items()])
     store.write(run, RESULT, folder.result_file.read_bytes())
-    tags = {"finished": _stamp(result), "capped": str(result.capped).lower()}
+    tags = {"finished": _stamp(result), "capped": str(result.cut_short).lower()}
     for file in _arrays(folder):
         store.write(run, file.name, file.read_bytes())
         tags[file.stem] = "true"

@@ -186,6 +186,11 @@ class CellResult(CellProgress):
     versions: dict[str, str]
     hardware: Hardware
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether the cap ended it too soon. A falling learning rate is meant to reach the cap."""
+        return self.capped and self.settings.get("train.schedule") != "linear"
+
     def cost(self, name: str) -> float:
         """Return `memory`, the peak in MB, or `seconds`, the time of all the cell's stages."""
         return self.peak_memory_mb if name == "memory" else sum(self.timings.values())

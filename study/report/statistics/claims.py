@@ -112,9 +112,9 @@ def _effect(
 
 
 def _comparisons(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
-    """Yield each pair of rows in `beats` and `same`. `--sweep` may have replaced one of them."""
+    """Yield each pair of rows that the claim compares. `--sweep` may have replaced one of them."""
     by_title = {each.row.title.lower(): each for each in rows}
-    for pairs in (claim.beats, claim.same):
+    for pairs in (claim.beats, claim.trails, claim.same):
         for first, second in ((name, other) for name in pairs for other in pairs[name]):
             row, other = by_title.get(first.lower()), by_title.get(second.lower())
             effect = _effect(claim, [row, other], [1, -1], metric)
@@ -122,8 +122,9 @@ def _comparisons(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterat
                 margin = claim.margin_around((other.mean(metric) if other else None) or 0)
                 bounds = -margin, margin
             else:
-                is_lower = row and row.plan.look(metric).lower_is_better
-                bounds = _BELOW_ZERO if is_lower else _ABOVE_ZERO
+                lower_is_better = bool(row and row.plan.look(metric).lower_is_better)
+                claims_better = pairs is claim.beats
+                bounds = _BELOW_ZERO if claims_better == lower_is_better else _ABOVE_ZERO
             yield Part(f"{first} minus {second}", effect, *bounds)
 
 
