@@ -39,7 +39,7 @@ def measure_batches(
     rng = np.random.default_rng(0)
     own_ranks, users, picks = [], [], []
     for batch in islice(sampler.epoch(rng, device), min(_BATCHES, max(1, sampler.steps - 1))):
-        vectors = model(batch)
+        vectors = model.embed(batch.users, batch.items)
         cosines = F.normalize(vectors.users) @ F.normalize(vectors.items).T
         own_ranks.append(((cosines > cosines.diagonal()[:, None]).sum(1) + 1).cpu().numpy())
         top = batch.items[cosines.topk(min(_PLACES, len(cosines))).indices].cpu().numpy()
