@@ -49,6 +49,7 @@ def check_source(source: Results) -> tuple[list[Folder], list[str]]:
         try:
             check_result(folder)
             folder.ranks()
+            folder.lists()
             if folder.weights.exists() and not is_whole(folder.weights):
                 raise InputError(f"{folder.weights.name} is damaged")
             sound.append(folder)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Self
 
 from trainables.errors import InputError, describe_error
@@ -131,13 +132,16 @@ class Plugin:
         texts = [text.replace(b"\r\n", b"\n") for _, text in self.texts]
         return hashlib.sha256(b"\0".join(texts)).hexdigest()[:20]
 
-    def load(self) -> type:
-        """Run the text, once in each process, and return the class."""
+    def module(self) -> ModuleType:
+        """Run the text, once in each process."""
         try:
-            module = import_frozen(self.source.file, self.source.roots, self.texts)
+            return import_frozen(self.source.file, self.source.roots, self.texts)
         except (Exception, SystemExit) as error:
             raise InputError(describe_error(error, self.files)) from error
-        found = getattr(module, self.class_name, None)
+
+    def load(self) -> type:
+        """Return the class."""
+        found = getattr(self.module(), self.class_name, None)
         if not isinstance(found, type):
             raise InputError(f"{self.source.file.name} has no class {self.class_name!r}")
         return found
