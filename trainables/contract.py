@@ -76,6 +76,7 @@ def _first_batch(trainer: Trainer) -> Batch:
 
 
 def every_user_has_a_finite_score_for_every_item(method: Method) -> None:
+    """Check the scores' shape and values, on data with an isolated user and item."""
     scores = _scores(_trained(method))
     _expect(
         scores.shape == (_USERS, _ITEMS),
@@ -87,6 +88,7 @@ def every_user_has_a_finite_score_for_every_item(method: Method) -> None:
 
 
 def a_score_does_not_depend_on_what_else_is_asked(method: Method) -> None:
+    """Check that lists, pairs and vectors agree, for any subset and on a second call."""
     trainer, users, items = _trained(method), torch.tensor([5, 0, 5]), torch.tensor([2, 9, 2])
     scores = _scores(trainer).clone()
     _scores(trainer).fill_(0)  # as ranking does to mask them
@@ -112,6 +114,7 @@ def a_score_does_not_depend_on_what_else_is_asked(method: Method) -> None:
 
 
 def a_seed_gives_the_same_numbers_also_after_a_resume(method: Method) -> None:
+    """Check that a second run and a resumed one match the first, bit for bit."""
     scores = _scores(_trained(method, 2))
     _expect(
         torch.equal(_scores(_trained(method, 2)), scores),
@@ -127,6 +130,7 @@ def a_seed_gives_the_same_numbers_also_after_a_resume(method: Method) -> None:
 
 
 def a_model_that_is_not_seeded_has_no_randomness(method: Method) -> None:
+    """Check that two seeds give the same scores."""
     _expect(
         torch.equal(_scores(_trained(method, seed=1)), _scores(_trained(method))),
         "two seeds give different scores; remove `seeded = False`",
@@ -134,6 +138,7 @@ def a_model_that_is_not_seeded_has_no_randomness(method: Method) -> None:
 
 
 def the_loss_is_one_finite_number_even_for_one_row(method: Method) -> None:
+    """Check the loss and its gradient on a full batch and on a batch of one."""
     for size in (16, 1):
         trainer = _trainer(method.with_settings({"train.batch_size": size}))
         loss = trainer.learner.objective(_first_batch(trainer))
@@ -146,6 +151,7 @@ def the_loss_is_one_finite_number_even_for_one_row(method: Method) -> None:
 
 
 def steps_move_the_scores_and_lower_the_loss(method: Method) -> None:
+    """Check that repeated steps on one batch learn it."""
     trainer = _trainer(method.with_settings({"train.lr": 0.01, "train.l2": 0}))
     batch, scores = _first_batch(trainer), _scores(trainer).clone()
     trainer.modules.train()

@@ -62,6 +62,7 @@ class SettingsRule(Schema):
 
     @property
     def is_for_every_row(self) -> bool:
+        """Whether it names no part, row or kind of method."""
         return (
             not (self.encoders or self.losses or self.rows or self.family) and self.in_batch is None
         )
@@ -72,6 +73,7 @@ class SettingsRule(Schema):
         return self.values | {key: 2 ** max(0, power) for key, power in powers.items()}
 
     def fits_data(self, data: DataCase) -> bool:
+        """Tell whether the rule is for this dataset."""
         return (
             (self.least_pairs or 0) <= data.pairs <= (self.most_pairs or math.inf)
             and self.task in (None, data.task)
@@ -79,6 +81,7 @@ class SettingsRule(Schema):
         )
 
     def fits_row(self, method: Method, label: str) -> bool:
+        """Tell whether the rule is for this method, in a row of this label."""
         parts = method.parts
         model = parts["encoder"].cls
         families = {None: True, "table": issubclass(model, Encoder), "graph": model.needs_graph}

@@ -104,13 +104,13 @@ class Trainer:
         saved = self.checkpoint.read() if self.checkpoint and not weights else None
         self._is_saved = saved is not None
         if weights:
-            self._load(load_tensors(weights))
+            self._load_model(load_tensors(weights))
         elif saved is None:
             self._fit()
         elif self.has_epochs:
-            self._load(saved["modules"], "encoder.")
+            self._load_model_and_loss(saved["modules"])
         else:
-            self._load(saved)
+            self._load_model(saved)  # without epochs, a checkpoint is just the weights
         self.modules.to(self.device)
 
         if self.has_epochs:
@@ -158,7 +158,9 @@ class Trainer:
             best = len(scores)
         self.model.load_state_dict(self.best_state)
         self._is_saved = False
-        capped = cap - best < min(patience, max(2, cap / 5))
+        last_fifth = max(2, cap / 5)
+        epochs_left = cap - best
+        capped = epochs_left < patience and epochs_left < last_fifth
         return BestEpoch(self.history, best, self.history[best - 1].metrics, capped)
 
     def score(self, held_out: HeldOut, also: str | None = None) -> dict[str, float]:
@@ -177,11 +179,15 @@ class Trainer:
         if isinstance(self.model, FittedModel):
             self.model.ensure_fitted(self.data, self.device)
 
-    def _load(self, state: dict[str, Tensor], prefix: str = "") -> None:
-        """Load the model's state, or with a prefix the loss's too."""
-        if f"{prefix}fitted" not in state:
+    def _load_model(self, state: dict[str, Tensor]) -> None:
+        if "fitted" not in state:
             self._fit()  # release 0.1 saved no result of `fit`, and the same seed gives it again
-        (self.modules if prefix else self.model).load_state_dict(state)
+        self.model.load_state_dict(state)
+
+    def _load_model_and_loss(self, state: dict[str, Tensor]) -> None:
+        if "encoder.fitted" not in state:
+            self._fit()
+        self.modules.load_state_dict(state)
 
     def _make_learner(self) -> Any:
         if "loss" not in self.modules:
