@@ -71,6 +71,7 @@ def test_item_knn_has_cosines_under_the_fast_recipe_and_bars_setting_under_the_p
     assert paper.method.effective_settings() == {"encoder.nearest": 150}
 
 
+@pytest.mark.slow
 def test_every_row_can_be_tuned_with_the_same_budget():
     (request,) = requests_for("leaderboard", [], [], Options(seeds=1, trials=3))
     plan = Planner(replace(demo.generate(30, 40), name="mine")).plan(request)

@@ -123,6 +123,7 @@ def test_no_dense_matrix_of_items_is_held(name):
 IALS = {"encoder.dim": 6, "encoder.unseen_weight": 0.2, "encoder.ridge": 0.01}
 
 
+@pytest.mark.slow
 def test_a_sweep_of_ials_solves_each_rows_normal_equations():
     def solved(seen, others):
         def solve(row):
@@ -144,6 +145,7 @@ def test_a_sweep_of_ials_solves_each_rows_normal_equations():
     assert float(objective) == pytest.approx(exact, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_ials_with_its_few_solver_steps_descends_to_the_exact_solvers_objective():
     def curve(**settings):
         trainer = trainer_of("iALS", None, IALS | settings, PAIRS)

@@ -138,6 +138,7 @@ def test_xsimgcl(layer, run, directions, device):
     check("XSimGCL", settings, formula, device)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epochs", [2, 3])
 def test_ncl_before_and_after_its_warm_up(epochs, device):
     def formula(model, table, users, items):
@@ -243,6 +244,20 @@ def test_each_encoder_trains_with_every_loss(name):
         before = trainer.model.table.detach().clone()
         trainer.train(1, ignore)
         assert trainer.model.table.isfinite().all() and (trainer.model.table != before).any(), loss
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [*zip(NAMES, ["BSL", "DirectAU", "CCL", "PSL", "SL@K", "SSM", "BPR"], strict=True)],
+)
+def test_a_step_never_waits_for_its_device(name, loss):
+    """Meta tensors hold no numbers, so reading one back, or a shape that depends on one, raises."""
+    settings = {"SGL": {"encoder.sampled_nodes": 4}, "LightGCN++": {"loss.batch_share": 0.5}}
+    trainer = trainer_of(name, loss, settings.get(name, {}), PAIRS, torch.device("meta"))
+    trainer.model.views = [trainer.model.graph] * 2  # SGL draws these between epochs
+    trainer.learner.objective(first_batch(trainer)).backward()
+    assert trainer.model.table.grad.shape == trainer.model.table.shape
 
 
 def test_the_contrast_of_whole_users_and_all_items_is_a_mean_on_each_side():
