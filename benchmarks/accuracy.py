@@ -21,7 +21,7 @@ import typer
 
 from benchmarks.compare import Contender, data_file, measure
 from benchmarks.contender import BATCH
-from benchmarks.recipes import fast_method, paper_method
+from benchmarks.methods import planned
 from study.datasets import demo, load_dataset
 from study.datasets.splits import split_for_ranking
 from study.display.console import print_table
@@ -38,10 +38,14 @@ app = typer.Typer(add_completion=False)
 Peers = Annotated[Path, typer.Option(help="The Python that has irspack and WarpRec.")]
 
 IALS: dict[str, tuple[dict[str, Any], int]] = {
-    "yelp2018": ({"n_components": 128, "alpha0": 0.03, "reg": 0.004}, 12),
-    "gowalla": ({"n_components": 128, "alpha0": 0.03, "reg": 0.004}, 12),
+    "yelp2018": ({"n_components": 128, "alpha0": 0.03, "reg": 0.002}, 12),
+    "gowalla": ({"n_components": 128, "alpha0": 0.03, "reg": 0.001}, 6),
 }
 """The settings and the epoch that `tune-ials` found best."""
+PAPER = Method(
+    "pLightGCN", "RCL", {"train.lr": 1e-3, "train.l2": 1e-4, "train.sampler": "per_user"}
+)
+"""The settings that the paper gives for Yelp2018. They serve on Gowalla too."""
 _PATIENCE = 2
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -161,17 +165,18 @@ def compare(
         split = split_for_ranking(dataset, 0)
         data, test = split.all_training, split.test
         settings, epochs = IALS[name]
-        ials = _shown("iALS", _ials_curve(peers, settings, data, test, {epochs}))
+        ials = _shown("iALS", _ials_curve(peers, settings, data, test, {epochs // 2, epochs}))
         curves = {"iALS (irspack)": ials}
         for label, given in [("fast", {}), ("fast, train.epochs=1", {"train.epochs": 1})]:
-            curves[label] = _shown(label, _our_curve(fast_method(dataset, given), data, test))
+            method = planned("pLightGCN-RCL", dataset, "fast", given)
+            curves[label] = _shown(label, _our_curve(method, data, test))
         slow = _seconds_an_epoch(data.interactions, peers)
         if cell and cell["dataset"] == name:
             epoch, scores = cell["best_epoch"], cell["test"]
             seconds = epoch * slow["paper"]
             paper = [Point(epoch, seconds, scores["recall_at_20"], scores["ndcg_at_20"])]
         else:
-            paper = _shown("paper", _until_it_peaks(_our_curve(paper_method(), data, test)))
+            paper = _shown("paper", _until_it_peaks(_our_curve(PAPER, data, test)))
         best = max(paper, key=lambda point: point.recall)
         curves["paper"] = [point for point in paper if point.epoch <= best.epoch]
         # The plain implementation computes the same steps, so it follows the same curve.
@@ -196,7 +201,7 @@ def tune_ials(
 ) -> None:
     """Print iALS's validation score over a grid of settings."""
     selection = split_for_ranking(load_dataset(dataset), 0).selection
-    for weight, penalty in itertools.product(alpha0 or [0.03, 0.1], reg or [0.001, 0.004, 0.016]):
+    for weight, penalty in itertools.product(alpha0 or [0.015, 0.03], reg or [0.001, 0.002, 0.004]):
         settings = {"n_components": width, "alpha0": weight, "reg": penalty}
         curve = _ials_curve(peers, settings, selection.train, selection.validation, {6, 12})
         _shown(json.dumps(settings), curve)

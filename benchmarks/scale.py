@@ -10,7 +10,7 @@ import torch
 import typer
 
 from benchmarks.compare import Contender, data_file, measure
-from benchmarks.recipes import fast_method
+from benchmarks.methods import planned
 from benchmarks.timing import alone
 from study.datasets import load_dataset
 from study.datasets.dataset import Dataset
@@ -39,7 +39,7 @@ def _one_epoch(pairs: Interactions) -> tuple[float, int, int]:
     """Return the CPU seconds of the fast recipe's epoch, its batch size and the trial's peak MB."""
     torch.set_num_threads(1)
     dataset = Dataset("generated", pairs, [], [], test=pairs)
-    method = fast_method(dataset, {"train.epochs": 1})
+    method = planned("pLightGCN-RCL", dataset, "fast", {"train.epochs": 1})
     whole = split_for_ranking(dataset, 0).selection
     assert isinstance(whole.validation, Interactions)
     ranked = whole.validation.where(whole.validation.users < _RANKED_USERS)

@@ -65,6 +65,8 @@ class TrainSettings(EpochSettings):
     """Pairs that are one another's in-batch negatives; 0 means the whole batch."""
     lr: PositiveFloat = 1e-3
     """The learning rate."""
+    layer_lr: NonNegativeFloat = 0
+    """The learning rate of an encoder's weight matrices beside its table; 0 means `lr`."""
     schedule: Literal["constant", "linear"] = "constant"
     """`linear` holds the learning rate for half of `epochs`, then lowers it to zero."""
     optimiser: Literal["adam", "adagrad"] = "adam"
@@ -83,6 +85,7 @@ class TrainSettings(EpochSettings):
     def inert(self) -> set[str]:
         inert = {
             "block_size": not 0 < self.block_size < self.batch_size,
+            "layer_lr": self.layer_lr == 0,
             "penalty": self.l2 == 0,
             "negative_rows": self.negative_rows == "fresh",
             "accumulator": self.optimiser != "adagrad" or self.accumulator == 0,

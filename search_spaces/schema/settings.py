@@ -98,11 +98,14 @@ class SettingsRule(Schema):
 
 
 class _BuiltInRule(SettingsRule):
-    """A user's class gets nothing meant for a built-in part, even if it has the same name."""
+    """A user's class gets nothing meant for a built-in part, even if it has the same name.
+
+    In `encoders` and `losses`, the name `plug-in` stands for any class of a user's.
+    """
 
     def _names_of(self, method: Method, section: str) -> list[str]:
         is_plugin = getattr(method, section) in method.sources
-        return [] if is_plugin else super()._names_of(method, section)
+        return ["plug-in"] if is_plugin else super()._names_of(method, section)
 
 
 def _names_any(limit: list[str], names: Iterable[str]) -> bool:

@@ -7,6 +7,7 @@ from search_spaces.schema.space import read_space
 from study.planning.options import Options
 from study.planning.requests import requests_for_methods
 from study.planning.settings import configure
+from tests.support import PARTS
 
 
 def method_for(name, pairs, recipe="fast"):
@@ -28,7 +29,7 @@ def test_an_epoch_has_about_as_many_steps_on_any_large_graph(name, pairs):
 
 
 @pytest.mark.parametrize(
-    ("name", "epochs"), [("wLightGCN-RCL", [3, 8]), ("LightGCN-BPR", [19, 44])]
+    ("name", "epochs"), [("wLightGCN-RCL", [3, 8]), ("LightGCN-BPR", [28, 67])]
 )
 def test_a_short_schedule_is_searched_around_the_rows_own_settings(name, epochs):
     method = method_for(name, 1_500_000)
@@ -41,3 +42,14 @@ def test_a_short_schedule_is_searched_around_the_rows_own_settings(name, epochs)
 def test_a_constant_learning_rate_is_searched_in_the_default_space():
     method = method_for("wLightGCN-RCL", 10_000)
     assert read_space("fast").ranges_for(method) == read_space("default").ranges_for(method)
+
+
+@pytest.mark.parametrize("loss", ["RCL", "BPR", f"{PARTS}:Hinge"])
+def test_a_users_encoder_trains_as_lightgcn_does(loss):
+    own, built_in = (
+        method_for(f"{name}+{loss}", 10**6) for name in (f"{PARTS}:Hooked", "LightGCN")
+    )
+    assert own.configs()["train"].schedule == "linear"
+    assert own.configs()["train"] == built_in.configs()["train"].model_copy(
+        update={"layer_lr": 1e-3}
+    )

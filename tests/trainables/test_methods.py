@@ -157,3 +157,12 @@ def test_pair_scores_and_vector_scores_agree(negatives):
 def test_a_method_that_cannot_work_is_refused_with_the_reason(arguments, reason):
     with pytest.raises(InputError, match=reason):
         Method(*arguments)
+
+
+def test_dense_layers_can_have_a_learning_rate_of_their_own():
+    trainer = trainer_of("NGCF", "CL", {"train.lr": 0.1, "train.layer_lr": 0.002})
+    before = {name: value.clone() for name, value in trainer.model.state_dict().items()}
+    trainer.train(1, trainers.ignore)
+    for name, value in trainer.model.named_parameters():  # Adam's first step is its learning rate
+        moved = float((value.detach() - before[name]).abs().max())
+        assert moved == pytest.approx(0.1 if name == "table" else 0.002, rel=1e-3), name

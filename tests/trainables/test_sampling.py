@@ -121,4 +121,4 @@ def test_a_loss_whose_constructor_decides_its_batch_is_asked_with_the_data():
 
     config = OnePerItem.Config()
     assert OnePerItem.batch_spec(config, LABELLED) == BatchSpec(negatives=5, in_batch=True)
-    assert OnePerItem.needs(config, TrainSettings(), Sizes.of(LABELLED)).seconds > 0
+    assert OnePerItem.needs(config, TrainSettings(), Sizes.of(LABELLED)).pair_seconds > 0

@@ -32,7 +32,7 @@ class GradientLearner:
     ) -> None:
         self.model, self.loss, self.settings, self.device = model, loss, settings, device
         self.sampler = sampler_for(loss.spec, data, settings)
-        self.optimiser = _optimiser(nn.ModuleList([model, loss]), settings)
+        self.optimiser = _optimiser(model, loss, settings)
 
     @property
     def steps(self) -> int:
@@ -48,9 +48,11 @@ class GradientLearner:
         """Take one epoch's steps. Return the mean objective as `loss`, and each extra term's."""
         self.model.start_epoch()
         totals: dict[str, Any] = {}
+        rates = self.settings.lr, self.settings.layer_lr
         for step, batch in enumerate(self.sampler.epoch(rng, self.device)):
-            for group in self.optimiser.param_groups:
-                group["lr"] = _learning_rate(self.settings, epochs_done + step / self.steps)
+            share = _share_of_rate(self.settings, epochs_done + step / self.steps)
+            for group, rate in zip(self.optimiser.param_groups, rates, strict=False):
+                group["lr"] = rate * share
             for name, value in self.step(batch).items():
                 totals[name] = totals.get(name, 0) + value
         return {name: float(total) / self.steps for name, total in totals.items()}
@@ -92,23 +94,34 @@ class GradientLearner:
         return _half_squared_norm(batch.look_up(rows), batch)
 
 
-def _optimiser(modules: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
-    parameters = [parameter for parameter in modules.parameters() if parameter.requires_grad]
+def _optimiser(model: nn.Module, loss: Loss, settings: TrainSettings) -> torch.optim.Optimizer:
+    """Return an optimiser with one group of parameters for `lr`, and perhaps one for `layer_lr`."""
+    parameters = [each for each in nn.ModuleList([model, loss]).parameters() if each.requires_grad]
+    layers = _weight_matrices(model) if settings.layer_lr else set()
+    groups = [{"params": [each for each in parameters if each not in layers]}]
+    if layers:
+        groups.append({"params": [each for each in parameters if each in layers]})
     decay = settings.l2 if settings.penalty == "decay" else 0.0
     if settings.optimiser == "adagrad":
         return torch.optim.Adagrad(
-            parameters,
-            settings.lr,
-            weight_decay=decay,
-            initial_accumulator_value=settings.accumulator,
+            groups, settings.lr, weight_decay=decay, initial_accumulator_value=settings.accumulator
         )
-    return torch.optim.Adam(parameters, settings.lr, weight_decay=decay, fused=True)
+    return torch.optim.Adam(groups, settings.lr, weight_decay=decay, fused=True)
 
 
-def _learning_rate(settings: TrainSettings, epochs_done: float) -> float:
+def _weight_matrices(model: nn.Module) -> set[nn.Parameter]:
+    """Return the parameters of the model's dense layers, with their biases, but no embeddings."""
+    tables = {getattr(model, "table", None)}
+    tables |= {each.weight for each in model.modules() if isinstance(each, nn.Embedding)}
+    biases = {each.bias for each in model.modules() if isinstance(each, nn.Linear)}
+    dense = {each for each in model.parameters() if each.ndim > 1 or each in biases}
+    return dense - tables
+
+
+def _share_of_rate(settings: TrainSettings, epochs_done: float) -> float:
     if settings.schedule == "constant":
-        return settings.lr
-    return settings.lr * min(1.0, 2 * (1 - epochs_done / settings.epochs))
+        return 1.0
+    return min(1.0, 2 * (1 - epochs_done / settings.epochs))
 
 
 def _half_squared_norm(vectors: BatchVectors, batch: Batch) -> Tensor:
