@@ -68,7 +68,7 @@ def _with_own_metrics(record: StudyRecord, results: Results) -> StudyRecord:
     functions = {}
     for plan in (each for current in record.plans for each in (current, *current.earlier)):
         for name, own in plan.own_metrics.items():
-            if own.allowed_in == results.id and name not in functions:
+            if results.id and own.allowed_in == results.id and name not in functions:
                 functions[name] = _loaded(own.reference, results.root / record.name)
     return replace(record, own_metrics=functions) if functions else record
 

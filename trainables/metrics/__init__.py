@@ -52,11 +52,6 @@ class Look(NamedTuple):
         return f"{value:{sign}z.{self.decimals}f}"
 
 
-def selection_score(metrics: dict[str, float], task: Task) -> float:
-    """Return the score that chooses epochs and trials by default."""
-    return metrics[SELECTION_METRICS[task]]
-
-
 def is_own(metric: str) -> bool:
     """Return whether a metric is a user's function, named as `file.py:function`."""
     return ":" in metric

@@ -22,6 +22,8 @@ class Kind(NamedTuple):
     """How to draw one kind of figure."""
 
     chart: Callable[[Figure, Sequence[RowScores]], Chart]
+    shows: str = ""
+    """A sentence for the caption, where the study's title would not tell."""
     needs: str = "the table's metrics"
     """What a finished row must have, to say why a figure was not drawn."""
 
@@ -30,21 +32,25 @@ _VECTORS = "measurements of its item vectors"
 _BATCHES = "measurements of its batches, which need the ranking task and a model with vectors"
 
 KINDS = {
-    "line": Kind(general.line, "a swept key and the table's metrics"),
-    "heatmap": Kind(general.heat_map, "two swept keys and the table's metrics"),
-    "user-groups": Kind(general.by_group, "stored lists"),
-    "item-groups": Kind(general.by_group, "stored lists"),
-    "cost": Kind(general.cost),
+    "line": Kind(general.line, "", "a swept key and the table's metrics"),
+    "heatmap": Kind(general.heat_map, "", "two swept keys and the table's metrics"),
+    "user-groups": Kind(general.by_group, "Scores by users' activity.", "stored lists"),
+    "item-groups": Kind(general.by_group, "Scores by items' popularity.", "stored lists"),
+    "cost": Kind(general.cost, "Scores against time."),
     "rows": Kind(general.by_row),
-    "recall": Kind(general.recall),
-    "ring": Kind(general.spread, _VECTORS),
-    "angles": Kind(general.spread, _VECTORS),
-    "curves": Kind(general.curves, "a score for each epoch in one of the table's metrics"),
-    "matched-temperature": Kind(rcl.matched_temperature, "the loss CL, WCL, PCL or RCL"),
-    "layer-weights": Kind(rcl.layer_weights, "layer weights, at one depth for all its seeds"),
-    "weighting": Kind(rcl.weighting, "a value in `gammas`"),
-    "own-rank": Kind(rcl.own_rank, _BATCHES),
-    "mined": Kind(rcl.mined, _BATCHES),
+    "recall": Kind(general.recall, "Recall against the length of the list."),
+    "ring": Kind(general.spread, "The directions of the item vectors; darker is denser.", _VECTORS),
+    "angles": Kind(general.spread, "The density of the item vectors' directions.", _VECTORS),
+    "curves": Kind(
+        general.curves,
+        "Scores during training.",
+        "a score for each epoch in one of the table's metrics",
+    ),
+    "matched-temperature": Kind(rcl.matched_temperature, "", "the loss CL, WCL, PCL or RCL"),
+    "layer-weights": Kind(rcl.layer_weights, "", "layer weights, at one depth for all its seeds"),
+    "weighting": Kind(rcl.weighting, "", "a value in `gammas`"),
+    "own-rank": Kind(rcl.own_rank, "", _BATCHES),
+    "mined": Kind(rcl.mined, "", _BATCHES),
 }
 
 
@@ -87,7 +93,8 @@ def _charts(record: StudyRecord) -> dict[str, tuple[Figure, Chart]]:
     charts = {}
     for name, figure in {_name(figure): figure for figure in figures}.items():
         chart = KINDS[figure.kind].chart(figure, rows)
-        charts[name] = figure, replace(chart, title=title, note=f"{chart.note} {note}".strip())
+        notes = " ".join(filter(None, [KINDS[figure.kind].shows, chart.note, note]))
+        charts[name] = figure, replace(chart, title=title, note=notes)
     return charts
 
 

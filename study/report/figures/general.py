@@ -110,10 +110,10 @@ def by_group(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     """Each metric by users' activity, or by items' popularity."""
     points, by = [], GROUPED_BY[figure.kind]
     for scores in rows:
-        for grouping in (each for _, each in groupings(scores.study, scores.plan) if each.by == by):
-            for metric in group_metrics(scores.plan, figure)[
-                : len(figure.metrics) or _MOST_METRICS
-            ]:
+        cut = {(each.kind, each.groups): own for each, own in groupings(scores.study, scores.plan)}
+        if grouping := cut.get((figure.kind, figure.groups)):
+            metrics = group_metrics(scores.plan, figure)
+            for metric in metrics if figure.metrics else metrics[:_MOST_METRICS]:
                 labels = AXES[by], _metric_label(scores.plan, metric)
                 for group, name in enumerate(grouping.labels):
                     values = scores.group_values(grouping, group, metric)

@@ -105,7 +105,7 @@ def _float(title: str, section: Section) -> str:
     lines = [
         rf"\begin{{{kind}}}",
         rf"\caption{{{escaped(title)}{'' if title.endswith(('.', '?')) else '.'}}}",
-        rf"\centering\{size}\setlength{{\tabcolsep}}{{3pt}}",
+        rf"\smallskip\centering\{size}\setlength{{\tabcolsep}}{{3pt}}",
         rf"\begin{{tabular}}{{{alignment}}}",
         *[r"\toprule", *_upper_header(section), header, r"\midrule", *rows, r"\bottomrule"],
         r"\end{tabular}",

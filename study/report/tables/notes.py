@@ -58,11 +58,13 @@ def paper_notes(plans: Sequence[PlanScores], ours: str) -> list[str]:
     notes = {}
     for scores in plans:
         plan, seeds = scores.plan, scores.rows[0].planned
+        has_lower = any(plan.look(metric).lower_is_better for metric in plan.metrics)
         notes[scores.title] = [
             plan.protocol.caption,
             f"Means over {seeds} seeds." if seeds > 1 else "One seed.",
             "Best in bold, second underlined.",
             f"Improvement: the change of {ours} relative to the strongest baseline.",
+            "Under ↓, lower is better." if has_lower else "",
             *_about_tests(plan, scores.rows, "the baselines"),
             *recipe_notes(plan),
             *(note.table for note in _about_the_setup(scores)),

@@ -1,6 +1,7 @@
 """The two tables that a paper prints: results with datasets side by side, and the settings."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from search_spaces.schema.ranges import Range
@@ -94,9 +95,17 @@ def _settings_section(plan_scores: PlanScores) -> Section:
     chosen_title = "Chosen" if len(splits) < 2 else f"Chosen on splits {', '.join(splits)}"
     metric = plan.look(plan.selection_metric).title
     notes = [f"Each row had {plan.trials} trials a split, compared by validation {metric}."]
-    notes += [f"Fixed in {title}: {', '.join(each)}." for title, each in fixed.items() if each]
+    notes += _fixed_notes(fixed)
     header = ["Method", "Setting", "Range", chosen_title]
     return Section(plan_scores.title, header, lines, notes, numeric=False)
+
+
+def _fixed_notes(fixed: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return each setting that was not searched once, after the rows that share its value."""
+    settings_by_rows = defaultdict(list)
+    for setting in dict.fromkeys(setting for each in fixed.values() for setting in each):
+        settings_by_rows[", ".join(row for row in fixed if setting in fixed[row])].append(setting)
+    return [f"Fixed in {rows}: {', '.join(each)}." for rows, each in settings_by_rows.items()]
 
 
 def _ranges(scores: RowScores) -> dict[str, Range]:
