@@ -10,7 +10,6 @@ import numpy as np
 from search_spaces.schema.study import relative_file
 from study.results.records import OwnMetric
 from trainables.errors import InputError, describe_error
-from trainables.method.frozen_import import import_frozen
 from trainables.method.plugins import Plugin
 from trainables.metrics import is_own, metric_title
 from trainables.metrics.lists import TopLists
@@ -27,11 +26,7 @@ class OwnFunction:
     def load(cls, reference: str) -> Self:
         """Run the file, and find the function in it."""
         plugin = Plugin.read(reference)
-        try:
-            module = import_frozen(plugin.source.file, plugin.source.roots, plugin.texts)
-        except (Exception, SystemExit) as error:
-            raise InputError(describe_error(error, plugin.files)) from error
-        found = getattr(module, plugin.class_name, None)
+        found = getattr(plugin.module(), plugin.class_name, None)
         if not callable(found):
             raise InputError(f"{plugin.source.file.name} has no function {plugin.class_name!r}")
         return cls(found, plugin.files)

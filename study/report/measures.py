@@ -4,7 +4,7 @@ Each cell is read once, and only its scores are kept, so a report holds one cell
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from study.results.records import PlanRecord
 from study.results.study_record import StudyRecord
 from trainables.errors import InputError
 from trainables.metrics import SELECTION_METRICS, Ranks, is_of_lists, is_ranking
-from trainables.metrics.lists import TopLists
+from trainables.metrics.lists import Mask, TopLists
 from trainables.metrics.measure import Measured, measure
 from trainables.storage.records import Part
 
@@ -111,30 +111,49 @@ class _Measurer:
         parts = self.record.read_ranks(key)
         for part, other in parts.items():
             if part != self.part:
-                scores = other.scores(self.metrics).items()
-                self.found.scores |= {(key, part, metric): score for metric, score in scores}
+                scores = other.scores(self.metrics)
+                self.found.scores |= {(key, part, metric): scores[metric] for metric in scores}
         ranks = parts.get(self.part)
         needs_lists = self.grouped or any(map(is_of_lists, self.metrics))
         lists = self.record.read_lists(key) if needs_lists else None
         whole = self._measure(self.metrics, ranks, lists)
         self.found.scores |= {(key, self.part, metric): whole[metric].score for metric in whole}
+        per_user = {
+            name: each.per_user for name, each in whole.items() if each.per_user is not None
+        }
         if ranks and lists:
             for grouping, metrics in self.grouped:
-                self._measure_groups(key, grouping, metrics, ranks, lists)
-        return {name: each.per_user for name, each in whole.items() if each.per_user is not None}
+                for group, mask in enumerate(grouping.masks(lists)):
+                    if grouping.by == "users":
+                        scores = self._of_users(mask, metrics, per_user, lists)
+                    else:
+                        scores = self._of_items(mask, metrics, ranks, lists)
+                    self.found.groups |= {(key, grouping, group, m): scores[m] for m in scores}
+        return per_user
 
-    def _measure_groups(
-        self, key: str, grouping: Grouping, metrics: Sequence[str], ranks: Ranks, lists: TopLists
-    ) -> None:
-        pairs = lists.held_out
-        for group, mask in enumerate(grouping.masks(lists)):
-            if grouping.by == "users":
-                parts = ranks.where(mask[pairs.users]), lists.of_users(mask)
-            else:
-                parts = ranks.where(mask[pairs.items]), lists.of_items(mask)
-            if len(parts[1].users) and mask.any():
-                for metric, measured in self._measure(metrics, *parts).items():
-                    self.found.groups[key, grouping, group, metric] = measured.score
+    def _of_users(
+        self, group: Mask, metrics: Sequence[str], per_user: Mapping[str, NDArray], lists: TopLists
+    ) -> dict[str, float]:
+        """Average the users' own scores. Only a metric that has none is computed again."""
+        scores = {}
+        for metric in filter(per_user.__contains__, metrics):
+            values = per_user[metric][group]
+            if not np.isnan(values).all():
+                scores[metric] = float(np.nanmean(values))
+        pooled = [metric for metric in metrics if metric not in per_user]
+        if pooled and group[lists.users].any():
+            found = self._measure(pooled, None, lists.of_users(group))
+            scores |= {metric: each.score for metric, each in found.items()}
+        return scores
+
+    def _of_items(
+        self, group: Mask, metrics: Sequence[str], ranks: Ranks, lists: TopLists
+    ) -> dict[str, float]:
+        if not group.any():
+            return {}
+        own_ranks = ranks.where(group[lists.held_out.items])
+        found = self._measure(metrics, own_ranks, lists.of_items(group))
+        return {metric: each.score for metric, each in found.items()}
 
     def _measure(
         self, metrics: Sequence[str], ranks: Ranks | None, lists: TopLists | None

@@ -57,7 +57,7 @@ def test_a_users_study_states_its_own_claim(quick, results, tmp_path):
     ("old", "new", "cause"),
     [
         ('["MF-BPR"]\n', '["MF-BRP"]\n', "did you mean MF-BPR"),
-        ('beats.ease = ["MF-BPR"]', "", "needs beats, rises or falls"),
+        ('beats.ease = ["MF-BPR"]', "", "needs beats, trails, same, rises or falls"),
         ('beats.ease = ["MF-BPR"]', 'rises = "loss.tau"', "not a key of `sweep`"),
         ("beats", 'metric = "auc"\nbeats', "metric for a ranking task"),
         ("methods", 'against = "ESAE"\nmethods', "did you mean EASE"),

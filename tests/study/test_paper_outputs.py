@@ -245,7 +245,10 @@ def test_a_figure_has_a_columns_width_its_caption_outside_and_the_models_without
     assert dict(zip(points.method, points.x, strict=True)) == {"MF": 2, "EASE": 5}
     assert re.search(rb"/MediaBox \[ 0 0 237\.6 ", files["curves-seconds.pdf"])
     assert files["curves-seconds.txt"] == b"My 100% title. Scores during training. One seed.\n"
-    assert rb"\caption{My 100\% title. Scores during training. One seed.}" in files["curves-seconds.tex"]
+    assert (
+        rb"\caption{My 100\% title. Scores during training. One seed.}"
+        in files["curves-seconds.tex"]
+    )
     chart = _charts(record)["curves-seconds"][1]
     figure = _figure(chart, pd.DataFrame(chart.points, dtype=object))
     texts = " ".join(each.get_text() for each in figure.findobj(matplotlib.text.Text))

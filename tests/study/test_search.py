@@ -52,6 +52,8 @@ def test_a_search_starts_from_the_defaults_prunes_and_runs_its_winner_and_plots(
             ".png",
             ".pdf",
             ".csv",
+            ".txt",
+            ".tex",
         }
 
     (parent,) = mlflow_runs(results, "search")

@@ -46,14 +46,15 @@ class Ranks:
         listed = self.ranks > 0
         users = np.repeat(np.arange(len(self.relevant)), self.relevant)[listed]
         user, rank = np.divmod(np.sort(users * 256 + self.ranks[listed]), 256)
-        first_of_user = np.searchsorted(user, user)
+        counts = np.bincount(user)
+        first_of_user = np.repeat(np.cumsum(counts) - counts, counts)
         return Hits(user, rank, np.arange(len(user)) - first_of_user + 1)
 
     def where(self, keep: NDArray[np.bool_]) -> "Ranks":
         """Return the ranks of the pairs that `keep` marks, as if no others were held out."""
-        kept_before = np.append(0, np.cumsum(keep))
-        ends = kept_before[np.cumsum(self.pairs_per_user)]
-        return Ranks(self.ranks[keep], np.diff(ends, prepend=0))
+        places = np.flatnonzero(keep)
+        ends = np.searchsorted(places, np.cumsum(self.pairs_per_user))
+        return Ranks(self.ranks[places], np.diff(ends, prepend=0))
 
     def total(self, k: int, gain: PerUser | float = 1.0) -> PerUser:
         """Return each user's sum of `gain`, a value for each hit, over the hits in their top K."""

@@ -1,11 +1,12 @@
 """Metrics beyond accuracy, from each user's stored top list."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from trainables.data import Ids, Interactions
@@ -17,6 +18,13 @@ LIST_LENGTH = 100
 NO_ITEM = -1
 
 Mask = NDArray[np.bool_]
+
+
+class _Top(NamedTuple):
+    """The top K of all users: as a user-by-item matrix, and summed for each item."""
+
+    matrix: scipy.sparse.csr_array
+    exposure: Ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +41,8 @@ class TopLists:
     item_degrees: Ids
     catalogue: Mask
     """Which items count: all of them, or one group."""
+    _tops: dict[int, _Top] = field(default_factory=dict, repr=False)
+    """By K. The groups of items share it, since they have the same lists."""
 
     @cached_property
     def hits(self) -> Mask:
@@ -47,22 +57,30 @@ class TopLists:
 
     def exposure(self, k: int) -> Ids:
         """Return, for each item that counts, the number of users who have it in their top K."""
-        shifted = self.items[:, :k].ravel() + 1  # so that `NO_ITEM` is counted first, and cut off
-        return np.bincount(shifted, minlength=len(self.catalogue) + 1)[1:][self.catalogue]
+        return self._top(k).exposure[self.catalogue]
 
     def mean_of(self, values: NDArray, k: int) -> PerUser:
         """Return each user's mean of a value of items, over those in their top K that count."""
-        top = self.items[:, :k].astype(np.intp)
-        # `NO_ITEM` picks the appended last entry.
-        totals = np.append(values * self.catalogue, 0.0)[top].sum(1)
-        counts = np.count_nonzero(np.append(self.catalogue, False)[top], axis=1)
+        listed = self._top(k).matrix
+        totals, counts = listed @ (values * self.catalogue), listed @ self.catalogue.astype(float)
         return totals / np.where(counts > 0, counts, np.nan)
+
+    def _top(self, k: int) -> _Top:
+        if k not in self._tops:
+            top = np.ascontiguousarray(self.items[:, :k])
+            is_item = top != NO_ITEM
+            items, starts = top[is_item], np.append(0, np.cumsum(is_item.sum(1))).astype(np.int32)
+            shape = len(top), len(self.catalogue)
+            matrix = scipy.sparse.csr_array((np.ones(len(items)), items, starts), shape)
+            self._tops[k] = _Top(matrix, np.bincount(items, minlength=shape[1]))
+        return self._tops[k]
 
     def of_users(self, group: Mask) -> "TopLists":
         """Return the lists of the users that `group` marks."""
         kept = group[self.users]
         held_out = self.held_out.where(group[self.held_out.users])
-        return replace(self, users=self.users[kept], items=self.items[kept], held_out=held_out)
+        users, items = self.users[kept], self.items[kept]
+        return replace(self, users=users, items=items, held_out=held_out, _tops={})
 
     def of_items(self, group: Mask) -> "TopLists":
         """Return the same lists, in which only the items that `group` marks count."""
