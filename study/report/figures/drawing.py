@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from study.report.tables.latex import figure_float
 COLUMN_INCHES, PAGE_INCHES = 3.3, 6.9
 
 _OVER_X = ("points", "curves", "scatter")
-_INCHES_A_LETTER = 0.056
+_INCHES_A_LETTER, _LETTERS_UPRIGHT = 0.056, 24
 _STYLE: Any = {
     "font.size": 7,
     "axes.titlesize": 7,
@@ -77,14 +78,20 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
     names = list(frame.series.unique()) if chart.kind in _OVER_X else []
     entry_inches = 0.5 + _INCHES_A_LETTER * max(map(len, names), default=0)
     legend_columns = max(1, min(len(names), int(width / entry_inches)))
+    letters = int((width / columns - 0.25) / _INCHES_A_LETTER)
+    across = [
+        [_wrapped(text, letters) for text in frame[name].unique()] for name in ("panel", "x_label")
+    ]
     panel_inches = 1.6
     if chart.kind in ("rows", "bars"):
         panel_inches = 0.7 + 0.13 * frame.groupby("panel").x.nunique().max()
+    panel_inches += 0.12 * sum(max(text.count("\n") for text in texts) for texts in across)
     height = panel_inches * rows + 0.1 + 0.145 * math.ceil(len(names) / legend_columns)
     figure, legend = Figure((width, height), layout="constrained"), {}
     panels = frame.groupby(["panel", "x_label", "y_label"], sort=False)
     for place, ((panel, x_label, y_label), points) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, columns, place, title=panel, xlabel=x_label, ylabel=y_label)
+        axes = figure.add_subplot(rows, columns, place, title=_wrapped(panel, letters))
+        axes.set(xlabel=_wrapped(x_label, letters), ylabel=_wrapped(y_label, _LETTERS_UPRIGHT))
         if chart.kind == "heatmap":
             _heat_map(axes, points)
             continue
@@ -102,6 +109,12 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
             legend.values(), legend.keys(), ncols=legend_columns, handlelength=3, **place_under
         )
     return figure
+
+
+def _wrapped(text: str, letters: int) -> str:
+    return "\n".join(
+        textwrap.fill(line, letters, break_on_hyphens=False) for line in text.split("\n")
+    )
 
 
 def _of_series(style: Style, series: str, siblings: Sequence[str]) -> Style:

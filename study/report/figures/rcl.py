@@ -13,7 +13,7 @@ from study.report.scores import RowScores
 
 # The slope of log softplus at 0. It is nearly linear on [-1, 1], so gamma acts like a lower tau.
 _SLOPE = 0.5 / math.log(2)
-_MATCHED = f"matched tau = 1 / (1/tau + {_SLOPE:.2f} gamma)"
+_MATCHED = f"matched tau,\n1/(1/tau + {_SLOPE:.2f} gamma)"
 
 
 def matched_temperature(figure: Figure, rows: Sequence[RowScores]) -> Chart:
@@ -74,7 +74,7 @@ def mined(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     points, chances = [], []
     for scores, batches in measured(rows, "in_batch"):
         part = scores.plan.protocol.chooses_on
-        labels = "place within the batch", f"{part} items, as a share\nof the unseen items there"
+        labels = "place within the batch", f"{part} items, as a share of the unseen items there"
         shares = zip(*(each["held_out"] for each in batches), strict=False)
         for place, values in enumerate(shares, start=1):
             points.append(row_point(scores, labels, place, values))
