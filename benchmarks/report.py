@@ -40,7 +40,8 @@ def write_study(root: Path, cells: int) -> None:
     rng = np.random.default_rng(0)
     users, items = (_skewed(count, PAIRS + 9000, rng) for count in (USERS, ITEMS))
     pairs = Interactions.from_pairs(users, items, USERS, ITEMS)
-    ids = [list(map(str, range(count))) for count in (USERS, ITEMS)]
+    user_ids, item_ids = (list(map(str, range(count))) for count in (USERS, ITEMS))
+    dataset = Dataset("simulated", pairs, user_ids, item_ids)
     rows = [
         f'{{method="MF+BPR", label="M{n}", set.encoder.dim={n + 1}}}' for n in range(cells // 5)
     ]
@@ -51,9 +52,7 @@ def write_study(root: Path, cells: int) -> None:
     )
     metrics = [f"{name}_at_20" for name in METRICS]
     options = Options(seeds=SEEDS, metrics=metrics, figures=["groups"])
-    plan = Planner(Dataset("simulated", pairs, *ids)).plan(
-        *requests_for(str(file), [], [], options)
-    )
+    plan = Planner(dataset).plan(*requests_for(str(file), [], [], options))
     first_row = {each.seed: each.untuned.folder(root) for each in plan.rows[0].repeats}
     with Results(root).locked():
         for repeat in plan.wanted():
