@@ -1,6 +1,7 @@
 import functools
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
@@ -51,6 +52,6 @@ def _coefficients(order: int, flatness: float) -> list[float]:
 
     That code takes the target at the extrema of T[K], and interpolates at the roots of T[K+1].
     """
-    extrema = np.polynomial.chebyshev.chebpts2(order + 1).round(3)
+    extrema = chebyshev.chebpts2(order + 1).round(3)
     target = (0.5 - 0.5 * np.sign(extrema) * np.abs(extrema) ** flatness).round(3)
-    return np.polynomial.chebyshev.chebinterpolate(lambda roots: target, order).tolist()
+    return chebyshev.chebfit(chebyshev.chebpts1(order + 1), target, order).tolist()

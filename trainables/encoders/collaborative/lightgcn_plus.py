@@ -35,7 +35,8 @@ class LightGCNPlus(GraphEncoder):
         return Graph(edges, weights, len(degrees))
 
     def encode(self, nodes: Tensor) -> Tensor:
-        config, layer = self.config, self.table
+        config = self.config
+        layer: Tensor = self.table
         total = config.gamma * layer
         for _ in range(config.layers):
             layer = self.graph @ unit(layer)
