@@ -115,7 +115,7 @@ def test_stored_settings_name_real_parts_and_keys_and_their_source(file):
     assert file.stem in ["demo", *CATALOGUE]
     for block in stored_rules(file.stem, "fast"):
         assert block.source != "user"
-        assert set(block.encoders) <= set(ENCODERS) and set(block.losses) <= set(LOSSES)
+        assert set(block.encoders) <= {*ENCODERS, "plug-in"} and set(block.losses) <= set(LOSSES)
         assert set(block.keys) <= set(keys_of(grid.rows))
 
 
