@@ -139,14 +139,19 @@ def _shown(name: str, curve: Iterable[Point]) -> list[Point]:
     return points
 
 
+def _time_to(target: float, curve: list[Point]) -> str:
+    """Return the seconds until the target was reached, or a bound if epochs went unscored."""
+    for scored, point in enumerate(curve, start=1):
+        if point.recall >= target:
+            is_bound = scored < point.epoch and point.recall > target
+            return f"{'≤ ' if is_bound else ''}{point.seconds:,.1f}"
+    return "never"
+
+
 def _line(name: str, curve: list[Point], targets: list[float]) -> list[str]:
-    reached = [next((each for each in curve if each.recall >= at), None) for at in targets]
     end = curve[-1]
-    return [
-        name,
-        *(f"{point.seconds:,.1f}" if point else "never" for point in reached),
-        *[str(end.epoch), f"{end.seconds:,.1f}", f"{end.recall:.4f}", f"{end.ndcg:.4f}"],
-    ]
+    totals = [str(end.epoch), f"{end.seconds:,.1f}", f"{end.recall:.4f}", f"{end.ndcg:.4f}"]
+    return [name, *(_time_to(target, curve) for target in targets), *totals]
 
 
 @app.command()

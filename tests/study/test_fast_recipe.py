@@ -29,7 +29,7 @@ def test_an_epoch_has_about_as_many_steps_on_any_large_graph(name, pairs):
 
 
 @pytest.mark.parametrize(
-    ("name", "epochs"), [("wLightGCN-RCL", [3, 8]), ("LightGCN-BPR", [28, 67])]
+    ("name", "epochs"), [("wLightGCN-RCL", [4, 8]), ("LightGCN-BPR", [33, 67])]
 )
 def test_a_short_schedule_is_searched_around_the_rows_own_settings(name, epochs):
     method = method_for(name, 1_500_000)
