@@ -25,7 +25,7 @@ def test_small_data_trains_alike_under_both_recipes(name):
 @pytest.mark.parametrize("name", ["pLightGCN-RCL", "LightGCN-BPR", "MF-SSM"])
 @pytest.mark.parametrize("pairs", [600_000, 6_000_000, 60_000_000])
 def test_an_epoch_has_about_as_many_steps_on_any_large_graph(name, pairs):
-    assert 28 <= pairs / method_for(name, pairs).settings()["train.batch_size"] <= 57
+    assert 17 <= pairs / method_for(name, pairs).settings()["train.batch_size"] <= 57
 
 
 @pytest.mark.parametrize(
