@@ -115,7 +115,10 @@ def test_stored_settings_name_real_parts_and_keys_and_their_source(file):
     assert file.stem in ["demo", *CATALOGUE]
     for block in stored_rules(file.stem, "fast"):
         assert block.source != "user"
-        assert set(block.encoders) <= {*ENCODERS, "plug-in"} and set(block.losses) <= set(LOSSES)
+        assert set(block.encoders) <= {*ENCODERS, "plug-in"} and set(block.losses) <= {
+            *LOSSES,
+            "plug-in",
+        }
         assert set(block.keys) <= set(keys_of(grid.rows))
 
 
