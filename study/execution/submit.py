@@ -27,6 +27,8 @@ from trainables.method.plugins import Source, is_plugin
 
 _LOG_CHARACTERS_A_SECOND = 50_000
 
+_MAY_NAME_FILES = ("encoders", "losses", "add", "metrics")
+
 
 def check_paths(parameters: Mapping[str, Any]) -> None:
     """Refuse relative paths: a job runs in a scratch copy, which lacks data and loses output."""
@@ -84,10 +86,13 @@ def _stage(folder: Path, words: Sequence[str], parameters: Mapping[str, Any]) ->
         shutil.copytree(package.__path__[0], folder / package.__name__, ignore=ignore)
     files = [parameters.get(name) or "" for name in ("study", "space")]
     files = [file for file in files if file.lower().endswith(".toml")]
-    listed = [text for name in ("encoders", "losses", "add") for text in parameters.get(name) or ()]
+    listed = [text for name in _MAY_NAME_FILES for text in parameters.get(name) or ()]
     named = [part for name in split_names(listed) for part in split_method(name)]
-    in_study = read_study(Path(files[0])).methods if parameters.get("study") in files else []
-    parts = named + [part for entry in in_study for part in split_method(entry.method)]
+    parts = list(named)
+    if parameters.get("study") in files:
+        in_file = read_study(Path(files[0]))
+        parts += [part for entry in in_file.methods for part in split_method(entry.method)]
+        parts += in_file.metrics_named()
 
     sources = [Source.of(part) for part in parts if is_plugin(part)]
     texts = {Path(file).resolve(): read_text(Path(file)).encode() for file in files}

@@ -1,6 +1,7 @@
 """From a study and a dataset to the cells, and the searches, behind each row."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -123,9 +124,9 @@ class Planner:
         case = DataCase(names, task, len(self.dataset.positives))
         # Later wins: the class's default, the stored settings, the study's, a winner's, `--set`.
         rules = [*stored_rules(self.given_name, request.recipe), *study.settings]
-        rules = [rule for rule in rules if rule.fits_data(case)]
         by_hand = SettingsRule(values=dict(options.settings))
-        values = {key: value for rule in (*rules, by_hand) for key, value in rule.values.items()}
+        fitting = [rule for rule in (*rules, by_hand) if rule.fits_data(case)]
+        values = {key: value for rule in fitting for key, value in rule.values.items()}
         chosen = data_settings(values)
         validation = self._validation(request, task, chosen.validation)
         tuned = self._tuned_rows(request, task)
@@ -145,8 +146,11 @@ class Planner:
                     continue
                 test_split = split_seed if self.dataset.test is None else None
                 taken_over = tuned.rules_for(row, split_seed) if tuned else []
+                # Settings that follow the data's size follow what the row really trains on.
+                own_case = replace(case, pairs=math.ceil(case.pairs * own_data.fraction))
                 own_rules = [*rules, *taken_over, by_hand]
-                configured = configure(row, own_rules, case, test_split, lends=not request.is_tuned)
+                lends = not request.is_tuned
+                configured = configure(row, own_rules, own_case, test_split, lends=lends)
                 configured.notes.extend(tuned.note_for(row) if tuned else [])
                 load = functools.partial(self._disturbed, task, split_seed, validation, own_data)
                 earlier.append(self._repeat(request, row, configured, seed, split_seed, load))

@@ -106,9 +106,12 @@ def _repeat_record(row: Row, repeat: Repeat) -> RepeatRecord:
         return record
     if cell is None or best is None:
         return record.replace(search=search.key)
+    settings = row.open_part(cell.method.effective_settings() | best.values)
+    every = row.open_part(cell.method.settings())
     winner = Winner(
         trial=best.number,
-        settings=row.open_part(cell.method.effective_settings() | best.values),
+        settings=settings,
+        inert={key: value for key, value in every.items() if key not in settings},
         edges=[key for key, value in best.values.items() if search.ranges[key].at_edge(value)],
     )
     return record.replace(search=search.key, winner=winner)

@@ -45,7 +45,7 @@ def configure(
     origins: dict[str, SettingsRule] = {}
     for rule in rules:
         allowed = (lends and rule.lent_to_other_splits) or not chosen_elsewhere(rule)
-        if allowed and rule.fits_row(row.definition, row.label):
+        if allowed and rule.fits_data(data) and rule.fits_row(row.definition, row.label):
             values |= rule.values_for(data)
             origins |= dict.fromkeys(rule.keys, rule)
     method = row.definition.with_settings(row.open_part(values))

@@ -95,7 +95,13 @@ class TunedRows:
                 f"{split_seed}; tune it with as many --seeds, or give "
                 f"--set data.split_seed={min(winners)}"
             )
-        return winners.get(split_seed, winners[min(winners)]).settings
+        winner = winners.get(split_seed, winners[min(winners)])
+        if winner.inert is None:
+            raise InputError(
+                f"{self.study} was stored without all of its winners' settings; run its command "
+                "again with --recipe paper, which trains nothing"
+            )
+        return winner.inert | winner.settings
 
 
 def _parts(method: str) -> list[str]:

@@ -46,6 +46,8 @@ class Winner(Record):
 
     trial: int
     settings: dict[str, Any]
+    inert: dict[str, Any] | None = None
+    """The row's other settings, which had no effect at these values but may at others."""
     edges: list[str]
     """The searched keys whose value lies at the edge of its range."""
 

@@ -183,7 +183,8 @@ GIVEN_PARTS = {
 def test_each_layout_gives_the_same_parts(write, files):
     dataset = load_dataset(write(files))
     assert named(dataset, dataset.positives) == pairs_of(TRAIN)
-    assert named(dataset, dataset.test) == pairs_of(TEST) and not dataset.notes
+    assert named(dataset, dataset.test) == pairs_of(TEST)
+    assert all("ordered = true" in note for note in dataset.notes)  # some layouts have times
 
 
 def test_every_file_of_a_folder_is_read_or_named(write):
@@ -387,3 +388,48 @@ def test_the_items_in_a_list_of_users_are_not_ignored(write, tmp_path, column):
 def test_a_list_of_users_takes_the_logs_spelling(write, tmp_path):
     write({"users.csv": "user,name\n500,Ann\n7,Bob\n"})
     assert read_users(tmp_path / "users.csv", ["500.0", "007"]) == ["500.0", "7"]
+
+
+DAYS = DATED.timestamp.dt.strftime
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"time": LOG.rating * 60, "watched_on": DAYS("%F")}, "could be 'watched_on' or 'time'"),
+        ({"date_paid": DAYS("%F")}, "'date_paid' may be the time"),
+        *(
+            ({"created": DAYS(spelling)}, "'created' may be the time")
+            for spelling in ("%d%b%Y", "%Y年%m月%d日", "%d/%b/%Y:%T", "%H:%M %d/%m/%Y")
+        ),
+        *(({"date": DAYS(spelling)}, "its year last") for spelling in ("%d%m%Y", "%m.%Y")),
+    ],
+)
+def test_a_column_of_dates_is_never_passed_over_or_sorted_as_numbers(tmp_path, columns, cause):
+    LOG[["user", "item"]].assign(**columns).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match=cause):
+        load_dataset(str(tmp_path / "log.csv"))
+
+
+def test_the_weight_in_a_test_file_of_one_row_a_user_is_no_item(tmp_path):
+    (tmp_path / "train.txt").write_text(lists(TRAIN))
+    (tmp_path / "test.txt").write_text(bare(TEST[["user", "item"]].assign(weight=1)))
+    dataset = load_dataset(str(tmp_path))
+    assert sorted(named(dataset, dataset.test)) == sorted(
+        zip(TEST.user.astype(str), TEST.item.astype(str), strict=True)
+    )
+
+
+def test_unread_times_of_given_parts_are_pointed_out(tmp_path):
+    TRAIN.to_csv(tmp_path / "train.csv", index=False)
+    TEST.to_csv(tmp_path / "test.csv", index=False)
+    assert "ordered = true" in " ".join(load_dataset(str(tmp_path)).notes)
+    assert load_dataset(str(tmp_path), ordered=True).default_validation == "latest"
+
+
+def test_a_sheet_that_goes_on_without_a_header_is_not_dropped(tmp_path):
+    with pd.ExcelWriter(tmp_path / "log.xlsx", engine="xlsxwriter") as book:
+        TRAIN.to_excel(book, sheet_name="first", index=False)
+        TEST.to_excel(book, sheet_name="more", index=False, header=False)
+    with pytest.raises(InputError, match="several sheets"):
+        load_dataset(str(tmp_path / "log.xlsx"))

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from study import api
+from study.execution import submit
 
 pytestmark = pytest.mark.slow
 
@@ -101,3 +102,11 @@ def test_a_ray_that_gives_up_starting_is_one_line(cli, tiny, results, monkeypatc
     monkeypatch.setattr("ray.init", give_up)
     done = cli("grid", "--encoders", "Popularity", "--datasets", tiny, "--results", results)
     assert done.status == 1 and "Ray did not start (The current node timed out" in done.err
+
+
+def test_submit_sends_a_users_metric(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("def spread(lists): ...")
+    (tmp_path / "job").mkdir()
+    submit._stage(tmp_path / "job", [], {"study": "ablation", "metrics": ["mine.py:spread"]})
+    assert len(list((tmp_path / "job").rglob("mine.py"))) == 1

@@ -153,3 +153,22 @@ def test_planning_more_seeds_does_not_keep_more_splits():
 
     dataset = demo.generate()
     assert memory(60)[0] < 1.5 * memory(6)[0]
+
+
+def test_a_row_on_a_share_of_the_data_gets_a_batch_for_that_share(tmp_path):
+    (tmp_path / "my.toml").write_text(
+        'methods = ["MF-CL"]\nsweep = { data.fraction = [1, 0.25] }\n'
+        "[[settings]]\nper_pair = { train.batch_size = 0.1 }"
+    )
+    rows = plan_of(tmp_path / "my.toml", dataset=demo.generate(), seeds=1).rows
+    assert [settings_of(row)["train.batch_size"] for row in rows] == [1024, 256]
+
+
+@pytest.mark.slow
+def test_tuned_from_keeps_the_settings_that_had_no_effect_in_the_winner(quick, tmp_path):
+    (tmp_path / "my.toml").write_text(
+        'methods = ["MF-CL"]\n[[settings]]\nvalues = { train.block_size = 8 }'
+    )
+    quick("grid", "--encoders", "MF", "--losses", "CL", "--tune", 1, "--seeds", 1)
+    done = quick(tmp_path / "my.toml", "--tuned-from", "grid-tuned", "--seeds", 1, "--dry-run")
+    assert "0 to do, 1 done" in done.err

@@ -84,6 +84,11 @@ def read_events(log: Path | pd.DataFrame, given: Description) -> Events:
     dropped.update({why: int((states == state).sum()) for state, why in _REASONS.items()})
     users, items = in_natural_order(ids["user"]), in_natural_order(ids["item"])
     notes = train.placement.notes() if train.placement else []
+    if given.test and not given.validation and given.ordered is None and _has_unread_times(train):
+        notes.append(
+            "validation pairs are random; if the test part holds each user's latest rows, give "
+            "ordered = true in a dataset TOML to validate on the latest too"
+        )
     for role, column in [("user", users), ("item", items)]:
         notes += check_ids(role, column, train.source)
         for part in tables.keys() - {TRAIN}:
@@ -109,6 +114,11 @@ def read_events(log: Path | pd.DataFrame, given: Description) -> Events:
         dropped=dropped,
         notes=notes,
     )
+
+
+def _has_unread_times(table: Columns) -> bool:
+    placement = table.placement
+    return placement is not None and any(map(placement.sample.has_times, placement.unused))
 
 
 def _read(source: Path | pd.DataFrame, given: Description, train: Columns | None = None) -> Columns:

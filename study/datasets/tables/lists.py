@@ -34,7 +34,8 @@ def holds_lists(text: Text, wanted: Wanted) -> bool:
     users_repeat = len({row[0] for row in rows}) < len(rows)
     if wanted.lists == "if ragged":
         return not (is_even or users_repeat or strays)
-    return not (is_even and mode(widths) > 2 and (users_repeat or strays))
+    ends_in_a_weight = len(rows) > 2 and len({row[-1] for row in rows}) == 1
+    return not (is_even and mode(widths) > 2 and (users_repeat or strays or ends_in_a_weight))
 
 
 def _first_list(text: Text, wanted: Wanted) -> int:

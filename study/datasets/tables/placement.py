@@ -17,6 +17,7 @@ DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d\d(\d\d)?|\d{4}-[01]\d)([T ,].*)?"
     r"|(\w{3,9},? )?(\d\d?\.?[- ][^\W\d]{3,9}\.?|[^\W\d]{3,9}\.? \d\d?\w{0,2}),?[- ]\d\d(\d\d)?\b.*"
     r"|(19|20)\d\d[01]\d[0-3]\d(T?\d{6}Z?)?|\d\d? \d\d?, \d{4}"
+    r"|\d\d?/?[A-Za-z]{3}/?\d{4}\b.*|\d{4}[^\W\d]\d\d?\D\d\d?\D.*|\d\d?:\d\d(:\d\d)?,? .*\d{4}"
 )
 _DECIMAL = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 _UNIX_TIME = re.compile(r"(1\d|[89])\d{8}(\d{3}){0,3}(\.\d+)?")
@@ -49,8 +50,8 @@ class Sample:
         return sum(bool(pattern.fullmatch(value)) for value in values) > share * len(values)
 
     def has_times(self, place: int) -> bool:
-        """Say whether a column's values are dates or Unix times, and its name not that of an id."""
-        if _LIKE_AN_ID.search(self.names[place]):
+        """Say whether a column's values are dates or Unix times, and not the numbers of ids."""
+        if _LIKE_AN_ID.search(self.names[place]) and self.mostly(place, NUMBER):
             return False
         return self.mostly(place, DATE) or self.mostly(place, _UNIX_TIME)
 
@@ -153,7 +154,10 @@ def _check(placement: Placement) -> None:
             raise InputError(
                 f"{sample.where}: one column cannot be both the {first} and the {second}"
             )
-    if "time" not in wanted.optional or "time" in {*places, *wanted.named}:
+    if "time" not in wanted.roles or "time" in wanted.named:
+        return
+    if "time" in places:
+        _check_no_better_time(placement)
         return
     for n in placement.unused:
         if _LIKE_A_TIME.search(sample.names[n]) or sample.has_times(n):
@@ -162,6 +166,19 @@ def _check(placement: Placement) -> None:
                 f"  to split by it, add {placement.option(time=n)}\n"
                 f"  to ignore it, {placement.option(time=None)}"
             )
+
+
+def _check_no_better_time(placement: Placement) -> None:
+    """A column called `time` may be a duration or a time of day, beside the real dates."""
+    sample, named = placement.sample, placement.places["time"]
+    dated = [n for n in placement.unused if sample.has_times(n)]
+    if dated and not sample.has_times(named):
+        first, second = sample.names[dated[0]], sample.names[named]
+        raise InputError(
+            f"{sample.where}: the time of each row could be {first!r} or {second!r}\n"
+            f"  for the first, add {placement.option(time=dated[0])}\n"
+            f"  for the second, {placement.option()}"
+        )
 
 
 def _missing(role: str, placement: Placement) -> str:

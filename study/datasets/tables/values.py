@@ -21,6 +21,7 @@ _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _CLOCK = (
     r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?i:[ap]m)?\s*(?:Z|UTC|GMT)?(?:[+-]\d\d(?::?\d\d)?)?"
 )
+_YEAR_LAST = re.compile(r"([0-3]?\d[0-3]\d|[01]?\d[.,])(19|20)\d\d")
 _COMPACT = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
 _AMAZON_DATE = r"^(\d\d?) (\d\d?), (\d{4})$"
 _DAY_FIRST = "%d/%m"
@@ -162,9 +163,22 @@ def _as_plain_times(column: pa.ChunkedArray) -> np.ndarray | None:
     return None
 
 
+def _refuse_numbers_that_end_in_a_year(table: Columns) -> None:
+    """Dates such as 31012023 or 01.2023 read as numbers, and then sort by day or by month."""
+    if table.placement is None:
+        return
+    sample, place = table.placement.sample, table.placement.places["time"]
+    if sample.mostly(place, _YEAR_LAST, share=0.99):
+        raise InputError(
+            f"{table.source}: the time {sample.values(place)[0]} looks like a date with its year "
+            "last; write the dates as 2023-01-31"
+        )
+
+
 def times(table: Columns, day_first: bool | None = None, decimal: str | None = None) -> np.ndarray:
     """Read dates as seconds since 1970, in UTC if they name no zone. Numbers stay as they are."""
     column = table.values["time"]
+    _refuse_numbers_that_end_in_a_year(table)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return _moments_as_seconds(column.cast(pa.timestamp("us"), safe=False))
     if (plain := _as_plain_times(column)) is not None:

@@ -34,8 +34,10 @@ def open_workbook(path: Path, size: Size, wanted: Wanted, chosen: Sequence[str])
     }
     tables = {name: sheet.to_arrow() for name, sheet in sheets.items() if sheet.height}
     if not chosen:
+        # A sheet as wide as one with a header may go on where that one ended.
+        widths = {rows.num_columns for rows in tables.values() if _has_header(rows, wanted)}
         tables = {
-            name: rows for name, rows in tables.items() if _has_header(rows, wanted)
+            name: rows for name, rows in tables.items() if rows.num_columns in widths
         } or tables
         if len(tables) > 1:
             raise InputError(

@@ -143,7 +143,7 @@ def _empty_study(search: RowSearch) -> dict[str, Any]:
 
 
 def _add_winner(study: dict[str, Any], search: RowSearch, winner: Winner) -> None:
-    row = search.row
+    row, settings = search.row, winner.settings | (winner.inert or {})
     study["methods"].append({"method": row.method, "label": row.title, "set": row.defined_by})
     study["settings"].append(
         {
@@ -151,6 +151,6 @@ def _add_winner(study: dict[str, Any], search: RowSearch, winner: Winner) -> Non
             "source": "validation",
             "chosen_on_split": search.repeat.split_seed,
             # TOML has no null.
-            "values": {key: value for key, value in winner.settings.items() if value is not None},
+            "values": {key: value for key, value in settings.items() if value is not None},
         }
     )
