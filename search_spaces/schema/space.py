@@ -70,6 +70,7 @@ class Space:
 
 
 def space_names() -> list[str]:
+    """Return the names of the built-in spaces."""
     return sorted(file.stem for file in FOLDER.glob("*.toml"))
 
 
