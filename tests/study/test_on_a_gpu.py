@@ -24,7 +24,8 @@ def test_a_study_and_recommend_use_the_card_but_a_closed_form_does_not(quick, cl
             words = ["--datasets", tiny, "--method", method, "--top", 3, "--results", results]
             assert cli("recommend", *words).status == 0
             assert len(pd.read_csv(results / "recommendations/tiny.csv")) == 60 * 3
-        assert len(api.embeddings(tiny, "LightGCN-RCL", results=results)) == 60 + 80
+        vectors = api.embeddings(tiny, "LightGCN-RCL", results=results)
+        assert len(vectors) == 60 + len(api.load(tiny).item_ids)
     assert devices(results) == {"LightGCN-RCL": "stand-in", "EASE": "cpu"}
 
 

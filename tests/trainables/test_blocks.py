@@ -143,9 +143,12 @@ def shared_negatives_loss(name, size, rows, device):
     if name == "BPR":
         loss = BPR(BPR.Config(negatives=size), None)
     else:
-        loss = SampledSoftmax(SampledSoftmax.Config(samples=size, tau=0.05), None)
+        loss = SampledSoftmax(
+            SampledSoftmax.Config(samples=size, tau=0.05), TrainingData(pairs_of([[0]], 2))
+        )
     inputs = [each.detach().float().to(device).requires_grad_() for each in rows]
-    return loss(BatchVectors(*inputs, inputs[0].new_empty(0, 0, 6)), None), inputs
+    ids = [torch.zeros(each.shape[:-1], dtype=torch.int64, device=device) for each in rows]
+    return loss(BatchVectors(*inputs, inputs[0].new_empty(0, 0, 6)), Batch(*ids)), inputs
 
 
 @pytest.mark.parametrize("name", ["BPR", "SSM"])

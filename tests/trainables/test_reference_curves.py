@@ -7,7 +7,9 @@ If a curve moves, raise the revision of the part that moved it. Then record the 
 import json
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 from study.datasets import demo
@@ -36,7 +38,7 @@ METHODS = [
     Method("KGAT", "BPR", SHORT | {"encoder.dropout": 0}),
     Method("KGIN", "BPR", SHORT | {"encoder.dropout": 0, "train.negative_rows": "fixed"}),
     Method("wLightGCN", "PCL", SHORT | {"encoder.layer_weights": "fixed", "encoder.alpha0": 0.2}),
-    Method("NGCF", "BPR", SHORT),  # with dropout, whose draws follow the graph's cache order
+    Method("NGCF", "BPR", SHORT),  # with dropout
     Method("KGAT", "CE", SHORT),
     *(Method(name) for name in ("EDLAE", "DAN", "RP3beta")),
     Method("ItemKNN", None, {"encoder.similarity": "cosine"}),
@@ -56,7 +58,9 @@ METHODS = [
 def measure(method):
     labelled = method.parts["encoder"].cls.needs_graph
     split = (split_labelled if labelled else split_for_ranking)(demo.generate(60, 80), seed=0)
-    with tempfile.TemporaryDirectory() as results:
+    # Dropout and noise are drawn in the graph's cache order, which follows LAPACK's rounding.
+    plain_order = patch("trainables.kernels.sparse._cache_order", lambda A: np.arange(A.shape[0]))
+    with tempfile.TemporaryDirectory() as results, plain_order:
         result = run_cell(Cell.of(method, split), split, results)
     return result["key"], {
         "method": method.name,
