@@ -104,7 +104,8 @@ def tuned_record(tmp_path):
     """MF-BPR has a winner on each of two splits."""
     record = plan_record(plan_of(["MF+BPR", "Popularity"], seeds=2, trials=2), tmp_path)
     for split, repeat in enumerate(record.rows[0].cells):
-        winner = Winner(trial=0, settings={"train.lr": 0.1 + split, "encoder.dim": 7}, edges=[])
+        chosen = {"train.lr": 0.1 + split, "encoder.dim": 7}
+        winner = Winner(trial=0, settings=chosen, inert={}, edges=[])
         record.rows[0].cells[split] = repeat.replace(winner=winner)
     return record
 
