@@ -15,6 +15,7 @@ from trainables.batch import Batch, BatchVectors, PairScores, Scored, Vectors
 from trainables.data import TrainingData
 from trainables.kernels.rows import take
 from trainables.needs import Needs, Sizes, to_rank, to_train_table
+from trainables.portable import DotProducts, Form
 from trainables.settings import Settings
 
 Scorer = Callable[[Tensor], Tensor]
@@ -45,6 +46,11 @@ def _width(config: Any) -> int:
     return width if isinstance(width, int) else _USUAL_WIDTH
 
 
+def _defined_at(cls: type, name: str) -> int:
+    """Return how far up the bases of `cls` the attribute is defined: 0 for the class itself."""
+    return next(n for n, base in enumerate(cls.__mro__) if name in vars(base))
+
+
 class Model(nn.Module, ABC):
     """Anything that scores every item for a user."""
 
@@ -63,6 +69,8 @@ class Model(nn.Module, ABC):
     """Whether a GPU is of use to it. If not, it stays on the CPU."""
     dip_epochs: ClassVar[int] = 0
     """Its score may sag below an early peak until this epoch, so nothing stops it before then."""
+    portable_mirrors: ClassVar[tuple[str, ...]] = ("scorer",)
+    """The methods whose scores `portable` reproduces. Overriding one of them outdates it."""
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__()
@@ -89,6 +97,23 @@ class Model(nn.Module, ABC):
             distinct, places = users[rows].unique(return_inverse=True)
             scores[rows] = score(distinct)[places, items[rows]].to(scores.dtype)
         return scores
+
+    def portable(self, data: TrainingData) -> Form:
+        """Return the trained model as arrays that give `scorer`'s scores without torch.
+
+        `data` is what it trained on. It is called in evaluation mode, with no gradients.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def why_not_portable(cls, config: Any) -> str | None:
+        """Say why `portable` cannot be used, or return None if it can. Nothing need be trained."""
+        if cls.portable is Model.portable:
+            return "only its own code can compute its scores, since it defines no `portable`"
+        for name in cls.portable_mirrors:
+            if _defined_at(cls, name) < _defined_at(cls, "portable"):
+                return f"it defines its own `{name}`, and no `portable` that gives the same scores"
+        return None
 
     def item_vectors(self) -> Tensor | None:
         """Return one vector an item for figures, if the model has such a thing."""
@@ -173,6 +198,10 @@ class DotProductModel(Model):
         vectors = self.all_vectors()
         chunks = zip(users.split(_PAIRS_AT_ONCE), items.split(_PAIRS_AT_ONCE), strict=True)
         return joined(((vectors.users[u] * vectors.items[i]).sum(1) for u, i in chunks), len(users))
+
+    def portable(self, data: TrainingData) -> Form:
+        users, items = (rows.detach().float().cpu().numpy() for rows in self.all_vectors())
+        return DotProducts.of(users, items, data.interactions.matrix())
 
     def item_vectors(self) -> Tensor:
         return self.all_vectors().items

@@ -22,6 +22,14 @@ def degree_power(degrees: np.ndarray, exponent: float) -> np.ndarray:
     return np.where(degrees > 0, degrees.clip(min=1) ** float(exponent), 0).astype(np.float32)
 
 
+def normalised(pairs: Interactions) -> scipy.sparse.csr_array:
+    """Return `Du^-1/2 R Di^-1/2`."""
+    matrix = pairs.matrix()
+    matrix.data *= degree_power(pairs.user_degrees, -0.5)[pairs.users]
+    matrix.data *= degree_power(pairs.item_degrees, -0.5)[pairs.items]
+    return matrix
+
+
 class _Product(nn.Module):
     """Multiplies a table by a constant sparse matrix of any shape, with no gradient."""
 
@@ -42,9 +50,7 @@ class NormalisedMatrix(nn.Module):
 
     def __init__(self, pairs: Interactions) -> None:
         super().__init__()
-        matrix = pairs.matrix()
-        matrix.data *= degree_power(pairs.user_degrees, -0.5)[pairs.users]
-        matrix.data *= degree_power(pairs.item_degrees, -0.5)[pairs.items]
+        matrix = normalised(pairs)
         self.n_items = pairs.n_items
         self.to_users, self.to_items = _Product(matrix), _Product(matrix.T.tocsr())
 

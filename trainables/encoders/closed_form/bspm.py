@@ -1,9 +1,12 @@
+import math
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from trainables.encoders.closed_form.graph_filter import GraphFilter
+from trainables.data import TrainingData
+from trainables.encoders.closed_form.graph_filter import GraphFilter, P
+from trainables.portable import Form
 
 # On a linear equation, a solver's step is the Taylor series of exp(-hP) up to this order.
 _ORDERS = {"euler": 1, "rk4": 4}
@@ -43,3 +46,11 @@ class BSPM(GraphFilter):
                 term = self.blur(term).mul_(-step / power)
                 state += term
         return (blurred + state) / 2 if config.averaged else state
+
+    def portable(self, data: TrainingData) -> Form:
+        config = self.config
+        change, orders = -config.time / config.steps * P, range(1, _ORDERS[config.solver] + 1)
+        sharpen = sum((change**n / math.factorial(n) for n in orders), P**0) ** config.steps
+        if config.averaged:
+            return self.as_polynomials(data, (P + sharpen * P) / 2, sharpen / 2)
+        return self.as_polynomials(data, sharpen * P, sharpen)

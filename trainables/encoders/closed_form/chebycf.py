@@ -5,7 +5,9 @@ from numpy.polynomial import chebyshev
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from trainables.encoders.closed_form.graph_filter import GraphFilter
+from trainables.data import TrainingData
+from trainables.encoders.closed_form.graph_filter import GraphFilter, P
+from trainables.portable import Form
 
 
 class ChebyCF(GraphFilter):
@@ -44,6 +46,11 @@ class ChebyCF(GraphFilter):
             earlier, latest = latest, later
             total.add_(latest, alpha=coefficient)
         return self.scaled(total, power) + self.low_pass(histories, power)
+
+    def portable(self, data: TrainingData) -> Form:
+        plateau = chebyshev.Chebyshev(_coefficients(self.config.order, self.config.flatness))
+        power = self.config.degree_power
+        return self.as_polynomials(data, plateau, P**0, power, power)
 
 
 @functools.cache

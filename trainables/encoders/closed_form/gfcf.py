@@ -1,6 +1,8 @@
 from torch import Tensor
 
-from trainables.encoders.closed_form.graph_filter import GraphFilter
+from trainables.data import TrainingData
+from trainables.encoders.closed_form.graph_filter import GraphFilter, P
+from trainables.portable import Form
 
 
 class GFCF(GraphFilter):
@@ -8,3 +10,6 @@ class GFCF(GraphFilter):
 
     def filtered(self, histories: Tensor) -> Tensor:
         return self.blur(histories) + self.low_pass(histories)
+
+    def portable(self, data: TrainingData) -> Form:
+        return self.as_polynomials(data, P, P**0)

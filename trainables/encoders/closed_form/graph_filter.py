@@ -3,17 +3,24 @@
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.polynomial import Chebyshev
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from trainables.data import TrainingData
 from trainables.encoders.base import Scorer, joined
 from trainables.encoders.fitted import FittedModel
-from trainables.kernels.spectrum import NormalisedMatrix, degree_power
+from trainables.kernels.spectrum import NormalisedMatrix, degree_power, normalised
 from trainables.needs import Needs, Sizes, to_rank
+from trainables.portable import Form
+from trainables.portable.graph_filter import PolynomialFilter
 
 _USERS_AT_ONCE, _USERS_AT_ONCE_ON_A_GPU = 64, 1024
+
+P = Chebyshev([0.5, -0.5])
+"""The items' matrix as a Chebyshev series in `I - 2P`, from which others follow by arithmetic."""
 
 
 class GraphFilter(FittedModel):
@@ -46,6 +53,7 @@ class GraphFilter(FittedModel):
         "ideal_weight": {"low": 0.0, "high": 1.0},
     }
     seeded = False
+    portable_mirrors = ("scorer", "filtered", "blur", "scaled", "low_pass")
     vectors: Tensor
 
     def __init__(self, config: Any, data: TrainingData) -> None:
@@ -85,6 +93,30 @@ class GraphFilter(FittedModel):
         items = histories.sum(1).nonzero()[:, 0]  # most rows are zero
         coordinates = self.vectors[items].T @ self.scaled(histories, -exponent)[items]
         return self.scaled(self.vectors @ (self.config.ideal_weight * coordinates), exponent)
+
+    def as_polynomials(
+        self,
+        data: TrainingData,
+        of_history: Chebyshev,
+        of_low_pass: Chebyshev,
+        exponent: float = 0,
+        low_pass_exponent: float = 0.5,
+    ) -> Form:
+        """Return the form that applies one polynomial of `P` to a history, and one to `low_pass`.
+
+        Both act between `Di^-exponent` and `Di^exponent`.
+        """
+        series = np.zeros((max(len(of_history), len(of_low_pass)), 2))
+        series[: len(of_history), 0] = of_history.coef
+        series[: len(of_low_pass), 1] = self.config.ideal_weight * of_low_pass.coef
+        return PolynomialFilter(
+            self.seen,
+            normalised(data.interactions),
+            self.vectors.cpu().numpy(),
+            series,
+            degree_power(self.degrees, exponent),
+            degree_power(self.degrees, low_pass_exponent - exponent),
+        )
 
     def scorer(self) -> Scorer:
         at_once = _USERS_AT_ONCE if self.vectors.is_cpu else _USERS_AT_ONCE_ON_A_GPU

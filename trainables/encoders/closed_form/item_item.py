@@ -10,6 +10,7 @@ from torch import Tensor
 from trainables.data import TrainingData
 from trainables.encoders.base import Scorer
 from trainables.encoders.fitted import FittedModel
+from trainables.portable import Form, ItemWeights, Users
 
 Weights: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
@@ -47,12 +48,18 @@ class ItemItemModel(FittedModel):
         arrays = self.weights.numpy(), self.columns.numpy(), self.starts.numpy()
         return scipy.sparse.csr_array(arrays, shape=(self.n_items, self.n_items))
 
+    def portable(self, data: TrainingData) -> Form:
+        return self._form()
+
     def scorer(self) -> Scorer:
-        weights = self.weight_matrix()
+        form = self._form()
 
         def score(users: Tensor) -> Tensor:
-            sums = self.seen[users.cpu().numpy()] @ weights
-            dense = sums if isinstance(sums, np.ndarray) else sums.toarray()
-            return torch.from_numpy(dense).add_(self.bias).to(users.device)
+            numbers = users.cpu().numpy()
+            scores = form.scores(Users(self.seen[numbers], numbers))
+            return torch.from_numpy(scores).to(users.device)
 
         return score
+
+    def _form(self) -> ItemWeights:
+        return ItemWeights(self.seen, self.weight_matrix(), self.bias.numpy())

@@ -1,5 +1,6 @@
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,6 +10,8 @@ from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders import DotProductModel, IterativeModel
 from trainables.needs import Needs, Sizes, to_rank, to_train_table
+from trainables.portable import DotProducts, Form
+from trainables.portable.fold_in import Layers
 
 
 class _Histories(NamedTuple):
@@ -102,6 +105,25 @@ class MultVAE(IterativeModel, DotProductModel):
         mean, _ = self._posterior(self._histories(users))
         item_rows = torch.cat([self.last.weight[items], self.last.bias[items, None]], dim=1)
         return Vectors(F.pad(self.decoder(mean), (0, 1), value=1), item_rows)
+
+    def portable(self, data: TrainingData) -> Form:
+        """A new user's vector comes from the encoder and the decoder, as a known one's does."""
+
+        def array(tensor: Tensor) -> np.ndarray:
+            return tensor.detach().cpu().contiguous().numpy()
+
+        dim, width = self.config.dim, self.last.in_features
+        steps: list[tuple[str, np.ndarray | None]] = [("add", array(self.first_bias))]
+        mean_only = ("multiply", np.eye(2 * dim, dim, dtype=np.float32))
+        for layer in [*self.encoder, None, *self.decoder]:
+            if isinstance(layer, nn.Linear):
+                steps += [("multiply", array(layer.weight.T)), ("add", array(layer.bias))]
+            else:
+                steps.append(mean_only if layer is None else ("tanh", None))
+        padded = np.eye(width + 1, dtype=np.float32)
+        steps += [("multiply", padded[:-1]), ("add", padded[-1])]
+        users, items = map(array, self.all_vectors())
+        return DotProducts(users, items, Layers(array(self.first), tuple(steps)))
 
     def _posterior(self, histories: _Histories) -> tuple[Tensor, ...]:
         """Return the mean and the log variance of each user's latent vector."""
