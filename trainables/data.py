@@ -1,7 +1,7 @@
 """Typed, immutable arrays. The types say who may see what: only `Split` holds test data."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -12,7 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from trainables.errors import InputError
 
 Ids = NDArray[np.int64]
+Ages = NDArray[np.float32]
 Task = Literal["ranking", "labelled"]
+
+_LEAST_WEIGHT = 1e-6
+"""Keeps the products of old pairs' weights within the range of float32."""
 
 
 def _digest(*parts: ArrayLike | str) -> str:
@@ -31,6 +35,8 @@ class Interactions:
     items: Ids
     n_users: int
     n_items: int
+    weights: NDArray[np.float32] | None = field(default=None, kw_only=True)
+    """How much each pair counts, under `time.recency`. Their mean is 1."""
 
     def __post_init__(self) -> None:
         self.users.flags.writeable = self.items.flags.writeable = False
@@ -55,6 +61,16 @@ class Interactions:
         """How many users each item has."""
         return np.bincount(self.items, minlength=self.n_items)
 
+    @property
+    def user_weights(self) -> np.ndarray:
+        """The sum of each user's weights, which without any is their degree."""
+        return np.bincount(self.users, self.weights, self.n_users)
+
+    @property
+    def item_weights(self) -> np.ndarray:
+        """The sum of each item's weights, which without any is its degree."""
+        return np.bincount(self.items, self.weights, self.n_items)
+
     @cached_property
     def starts(self) -> Ids:
         """User `u` has `items[starts[u]:starts[u + 1]]`."""
@@ -65,19 +81,24 @@ class Interactions:
         """One sorted number for each pair, and a last one so that no search runs off the end."""
         return np.append(self.users * self.n_items + self.items, np.iinfo(np.int64).max)
 
+    def places(self, users: Ids, items: Ids) -> Ids:
+        """Return where each of these (user, item) pairs stands among the pairs."""
+        return np.searchsorted(self._codes, users * self.n_items + items)
+
     def contains(self, users: Ids, items: Ids) -> NDArray[np.bool_]:
         """Say for each (user, item) whether it is one of the pairs."""
-        codes = users * self.n_items + items
-        return self._codes[np.searchsorted(self._codes, codes)] == codes
+        return self._codes[self.places(users, items)] == users * self.n_items + items
 
     def matrix(self) -> scipy.sparse.csr_array:
-        """Return the user-by-item matrix, with a 1 for each pair."""
-        arrays = np.ones(len(self), np.float32), self.items.copy(), self.starts.copy()
+        """Return the user-by-item matrix, with each pair's weight, or else a 1."""
+        values = np.ones(len(self), np.float32) if self.weights is None else self.weights.copy()
+        arrays = values, self.items.copy(), self.starts.copy()
         return scipy.sparse.csr_array(arrays, shape=(self.n_users, self.n_items))
 
     def where(self, keep: NDArray[np.bool_]) -> "Interactions":
         """Return the pairs that `keep` marks."""
-        return Interactions(self.users[keep], self.items[keep], self.n_users, self.n_items)
+        weights = None if self.weights is None else self.weights[keep]
+        return replace(self, users=self.users[keep], items=self.items[keep], weights=weights)
 
     def union(self, other: "Interactions") -> "Interactions":
         """Return the pairs of both, in the shape of these."""
@@ -138,6 +159,11 @@ class TrainingData:
     graph: KnowledgeGraph | None = None
     negatives: Interactions | None = None
     """The label-0 training rows of labelled data. They never enter a graph."""
+    ages: Ages | None = None
+    """For each pair, from near 1 for the oldest to near 0 for the latest.
+
+    Only a method that says that it uses order is given them.
+    """
 
     def __post_init__(self) -> None:
         if len(self.interactions) == 0:
@@ -156,8 +182,25 @@ class TrainingData:
     @property
     def fingerprint(self) -> str:
         """A hash of the content, which stands for it in keys."""
-        parts = [self.interactions.fingerprint, self.graph.fingerprint if self.graph else ""]
-        return _digest(*parts, *([self.negatives.fingerprint] if self.negatives else []))
+        parts: list[ArrayLike | str] = [self.interactions.fingerprint]
+        parts += [self.graph.fingerprint if self.graph else ""]
+        parts += [self.negatives.fingerprint] if self.negatives else []
+        parts += [] if self.ages is None else [self.ages.view(np.int32)]
+        return _digest(*parts)
+
+    def weighted(self, recency: float) -> "TrainingData":
+        """Return the data with each pair weighted by `exp(-recency * age)`."""
+        if not recency:
+            return self
+        if self.ages is None:
+            raise InputError("this method uses the order of the pairs, and the data has none")
+        weights = np.exp(-recency * self.ages.astype(float)).clip(min=_LEAST_WEIGHT)
+        weights = (weights / weights.mean()).astype(np.float32)
+        return replace(self, interactions=replace(self.interactions, weights=weights))
+
+    def without_order(self) -> "TrainingData":
+        """Return the data as a method that is blind to time gets it."""
+        return replace(self, interactions=replace(self.interactions, weights=None), ages=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +231,8 @@ class Split:
     """The validation period's pairs, with those of new users and items, which cannot be scored."""
     final_knowledge: KnowledgeGraph | None = None
     """The knowledge graph numbered for `test`'s items, where those are more than `selection`'s."""
+    final_ages: Ages | None = None
+    """The ages of `all_training`'s pairs, if `selection` has ages."""
 
     @property
     def all_training(self) -> TrainingData:
@@ -196,12 +241,12 @@ class Split:
         if isinstance(validation, LabelledRows) or isinstance(test, LabelledRows):
             return train
         pairs = train.interactions.resized(test.n_users, test.n_items)
-        return TrainingData(
-            pairs.union(self.later or validation), self.final_knowledge or train.graph
-        )
+        graph = self.final_knowledge or train.graph
+        return TrainingData(pairs.union(self.later or validation), graph, ages=self.final_ages)
 
     @property
     def fingerprint(self) -> str:
         """A hash of the content, which stands for it in keys."""
         extras = [part.fingerprint for part in (self.later, self.final_knowledge) if part]
-        return _digest(self.selection.fingerprint, self.test.fingerprint, *extras)
+        ages = [] if self.final_ages is None else [self.final_ages.view(np.int32)]
+        return _digest(self.selection.fingerprint, self.test.fingerprint, *extras, *ages)

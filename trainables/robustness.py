@@ -6,7 +6,6 @@ The held-out pairs stay as they are, and so do the items that each user's list i
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trainables.data import HeldOut, Interactions, LabelledRows, SelectionData, Split, TrainingData
 from trainables.errors import InputError
@@ -18,9 +17,6 @@ class HeldOutPairs(Interactions):
     """Held-out pairs that carry the true training pairs, which the model was not given."""
 
     seen: Interactions
-
-    def where(self, keep: NDArray[np.bool_]) -> "HeldOutPairs":
-        return replace(self, users=self.users[keep], items=self.items[keep])
 
     @property
     def fingerprint(self) -> str:

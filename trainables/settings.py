@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -34,6 +35,11 @@ class Settings(BaseModel):
     def implied(self) -> dict[str, Any]:
         """Defaults that these settings call for in the method's other parts, by dotted key."""
         return {}
+
+    @property
+    def uses_order(self) -> bool:
+        """Whether a model with these settings reads `data.ages`. Tables mark its row."""
+        return False
 
     def effective(self) -> dict[str, Any]:
         """Return the settings that are not inert, as JSON values."""
@@ -91,3 +97,18 @@ class TrainSettings(EpochSettings):
             "accumulator": self.optimiser != "adagrad" or self.accumulator == 0,
         }
         return super().inert() | {name for name, is_inert in inert.items() if is_inert}
+
+
+class TimeSettings(Settings):
+    """The `time.*` settings, with which any method uses the order of its training pairs."""
+
+    recency: float = Field(0, ge=0, le=100)
+    """A pair counts for exp(-recency * age), where age runs from 1 down to 0 for the latest."""
+    trend: float = Field(0, ge=0, le=4)
+    """An item's scores are multiplied by this power of how recent its pairs are."""
+    trend_recency: float = Field(20, gt=0, le=100)
+    """How sharply the trend favours the latest pairs, on the scale of `recency`."""
+
+    def inert(self) -> set[str]:
+        unused = {"recency": self.recency, "trend": self.trend, "trend_recency": self.trend}
+        return {name for name, value in unused.items() if not value}

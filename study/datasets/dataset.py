@@ -54,6 +54,8 @@ class Dataset:
     """The same graph, numbered as if the items that only `test` names were no items."""
     order: np.ndarray | None = None
     """For each of `positives`, a number that rises along its user's history. In no fingerprint."""
+    test_order: np.ndarray | None = None
+    """The same for `test`, which only a model that is refitted on everything may use."""
     times: NDArray[np.float64] | None = None
     """For each of `positives`, when it first happened. In no fingerprint."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from search_spaces.schema.settings import DataCase, SettingsRule, stored_rules
+from study.datasets.ages import require_order, split_with_ages
 from study.datasets.dataset import Dataset, ValidationCut
 from study.datasets.splits import (
     default_split_seed,
@@ -41,6 +42,7 @@ class Repeat:
     """A plan of many seeds cannot hold all of its splits, so it makes each again when asked."""
     configured: Configured
     untuned: Cell
+    uses_order: bool
     search: Search | None = None
     winner: TrialRecord | None = None
 
@@ -113,7 +115,7 @@ class Planner:
         self.dataset = replace(dataset, name=name or dataset.name)
         self.given_name = dataset.name
         self._split = functools.lru_cache(_SPLITS_KEPT)(self._make_split)
-        self._disturbed = functools.lru_cache(_SPLITS_KEPT)(self._make_disturbed)
+        self._varied = functools.lru_cache(_SPLITS_KEPT)(self._make_varied)
 
     def plan(self, request: Request) -> Plan:
         """Return the cells and searches of each of the request's rows."""
@@ -152,7 +154,7 @@ class Planner:
                 lends = not request.is_tuned
                 configured = configure(row, own_rules, own_case, test_split, lends=lends)
                 configured.notes.extend(tuned.note_for(row) if tuned else [])
-                load = functools.partial(self._disturbed, task, split_seed, validation, own_data)
+                load = functools.partial(self._varied, task, split_seed, validation, own_data)
                 earlier.append(self._repeat(request, row, configured, seed, split_seed, load))
         rows = list(map(PlannedRow, request.rows, repeats, data))
         _check_negative_rows(rows)
@@ -165,10 +167,15 @@ class Planner:
         tuned.check(request.rows)
         return tuned
 
-    def _make_disturbed(
-        self, task: Task, seed: int, validation: ValidationCut, data: DataSettings
+    def _make_varied(
+        self, task: Task, seed: int, validation: ValidationCut, data: DataSettings, ordered: bool
     ) -> Split:
+        """Return the split with the pairs' ages, or with pairs taken out or added, if asked."""
         split = self._split(task, seed, validation)
+        if ordered and data.disturbance():
+            raise InputError("data.fraction and data.noise are not for a method that uses order")
+        if ordered:
+            return split_with_ages(split, self.dataset)
         if not data.disturbance():
             return split
         known, negatives = self.dataset.everything, self.dataset.negatives
@@ -206,23 +213,27 @@ class Planner:
         configured: Configured,
         seed: int,
         split_seed: int,
-        load_split: Callable[[], Split],
+        load: Callable[[bool], Split],
     ) -> Repeat:
-        """Plan a row's first repeat on a split."""
+        """Plan a row's first repeat on a split. `load` is told whether the row uses order."""
         method, options = configured.method, request.options
+        ranges = ranges_for(row, method, request.space, options)
+        ordered = method.uses_order or any(key.startswith("time.") for key in ranges)
+        if ordered:
+            require_order(self.dataset, row.label)
+        load_split = functools.partial(load, ordered)
         method.check_batches(load_split().selection.train)
         display = {"label": row.title, **self.dataset.tags}
         cell = Cell.of(
             method, load_split(), seed, options.protocol, request.study.select_on, **display
         )
-        ranges = ranges_for(row, method, request.space, options)
         if cell.task == "labelled":  # every row has one negative a positive, as cross-entropy has
             ranges.pop("loss.negatives", None)
         # One split's validation rows are another's test rows, so each split has its own search.
         about = display | {"split_seed": split_seed}
         search = Search(cell.selection, ranges, lambda: load_split().selection, about)
-        repeat = Repeat(seed, split_seed, load_split, configured, cell, search if ranges else None)
-        return _with_seed(repeat, seed)
+        repeat = Repeat(seed, split_seed, load_split, configured, cell, ordered)
+        return _with_seed(replace(repeat, search=search if ranges else None), seed)
 
 
 def _with_seed(repeat: Repeat, seed: int) -> Repeat:

@@ -80,6 +80,7 @@ def _row_record(plan: Plan, planned: PlannedRow, folder: Path) -> RowRecord:
         defined_by=dict(row.definition.overrides),
         swept=dict(row.swept),
         data=planned.data.disturbance(),
+        uses_order=repeats[0].uses_order,
         paper=printed,
         paper_on_test=bool(printed and find_row(row.title, plan.request.study.chosen_on_test)),
         guesses=[key for key in guesses if key not in searched],
@@ -93,7 +94,7 @@ def _papers_figures(plan: Plan, planned: PlannedRow) -> dict[str, float]:
     study, protocol = plan.request.study, plan.request.options.protocol
     if protocol.scored_part != "test" or study.task not in (None, plan.task):
         return {}
-    if planned.data.disturbance():
+    if planned.data.disturbance() or planned.repeats[0].uses_order:
         return {}
     return study.printed_figures(plan.dataset.name, planned.row.title)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from study.datasets.ages import everything_with_ages, require_order
 from study.datasets.dataset import Dataset
 from study.display.console import messages
 from study.results.best import Refit
@@ -22,6 +23,9 @@ def refit(chosen: Refit, dataset: Dataset, results: Path, device: torch.device) 
     method, data = chosen.method, TrainingData(dataset.everything, dataset.graph, dataset.negatives)
     if method.needs_graph:
         dataset.require_graph(method.name)
+    if method.uses_order:
+        require_order(dataset, method.name)
+        data = everything_with_ages(dataset)
     key = content_key([training_identity(method, 0, "ranking"), chosen.epochs, data.fingerprint])
     folder = Folder(results / names.REFITS / key)
     try:

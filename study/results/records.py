@@ -77,6 +77,8 @@ class RowRecord(Record):
     swept: dict[str, Any]
     data: dict[str, float] = {}
     """`data.fraction` and `data.noise`, if they change the row's training pairs."""
+    uses_order: bool = False
+    """Its method reads the order of the training pairs, which the others may not."""
     paper: dict[str, float]
     paper_on_test: bool = False
     """The printed figures come from epochs or settings that were chosen on test data."""

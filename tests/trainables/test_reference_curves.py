@@ -6,6 +6,7 @@ If a curve moves, raise the revision of the part that moved it. Then record the 
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 from study.datasets import demo
+from study.datasets.ages import split_with_ages
 from study.datasets.splits import split_for_ranking, split_labelled
 from trainables.cell import Cell, run_cell
 from trainables.method import Method
@@ -52,12 +54,17 @@ METHODS = [
     Method("LightGCL", "SL@K", SHORT | {"loss.samples": 32, "loss.period": 1}),
     Method("LightGCN++", "SSM", SHORT | {"loss.samples": 16, "loss.batch_share": 0.5}),
     Method("EGCF", "BPR", SHORT),
+    Method("RecentPopularity"),
+    Method("LightGCN", "RCL", SHORT | {"time.recency": 2, "time.trend": 1}),
 ]
 
 
 def measure(method):
     labelled = method.parts["encoder"].cls.needs_graph
-    split = (split_labelled if labelled else split_for_ranking)(demo.generate(60, 80), seed=0)
+    dataset = demo.generate(60, 80)
+    split = (split_labelled if labelled else split_for_ranking)(dataset, seed=0)
+    if method.uses_order:
+        split = split_with_ages(split, replace(dataset, order=dataset.positives.items * 7 % 80))
     # Dropout and noise are drawn in the graph's cache order, which follows LAPACK's rounding.
     plain_order = patch("trainables.kernels.sparse._cache_order", lambda A: np.arange(A.shape[0]))
     with tempfile.TemporaryDirectory() as results, plain_order:

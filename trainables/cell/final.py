@@ -54,4 +54,4 @@ def _score(
 ) -> Evaluation:
     """Score a model, leaving the pairs that it trained on out of each user's list."""
     seen = trainer.data.interactions
-    return evaluate_fully(trainer.model, seen, held_out, trainer.device, threshold_from)
+    return evaluate_fully(trainer.ranker, seen, held_out, trainer.device, threshold_from)

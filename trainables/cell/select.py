@@ -94,7 +94,7 @@ class Selection:
         if stored := self.folder(results).lists():
             return stored
         trainer, seen = self.best_model(data, results, device), data.train.interactions
-        return evaluate_fully(trainer.model, seen, data.validation, trainer.device).lists
+        return evaluate_fully(trainer.ranker, seen, data.validation, trainer.device).lists
 
     def _train(
         self,
@@ -167,7 +167,7 @@ def _inspected(
     learned = result.learned | measure_for_figures(trainer, data.validation)
     if data.task == "ranking":
         seen = data.train.interactions
-        validation = evaluate_fully(trainer.model, seen, data.validation, trainer.device)
+        validation = evaluate_fully(trainer.ranker, seen, data.validation, trainer.device)
         folder.record_ranks({"validation": validation.ranks})
         if with_lists:  # they are too large to keep for each trial of a search
             folder.record_lists(validation.lists)

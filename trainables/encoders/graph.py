@@ -54,18 +54,22 @@ class Graph(nn.Module):
         """Return the user-item graph as `D^-1/2 A D^-1/2` or `D^-1 A`. Item i is node n_users + i.
 
         The edges are the pairs as (user, item), the pairs as (item, user), and then any loops.
+        `A` holds the pairs' weights, if they have any.
         """
         n_nodes, items = pairs.n_users + pairs.n_items, pairs.items + pairs.n_users
         loops = np.arange(n_nodes if self_loops else 0)
         edges = np.hstack([[pairs.users, items], [items, pairs.users], [loops, loops]])
         rows, columns = edges
-        degrees = np.bincount(rows, minlength=n_nodes).clip(min=1)
+        weights = np.ones(len(rows))
+        if pairs.weights is not None:
+            weights[: 2 * len(pairs)] = np.tile(pairs.weights, 2)
+        degrees = np.bincount(rows, weights, n_nodes)
         if normalise == "mean":
-            return cls(edges, 1 / degrees[rows], n_nodes)
+            return cls(edges, weights / degrees[rows], n_nodes)
         if normalise != "symmetric":
             raise ValueError(f"normalise is 'symmetric' or 'mean', not {normalise!r}")
-        scales = degrees**-0.5
-        return cls(edges, scales[rows] * scales[columns], n_nodes, symmetric=True)
+        scales = np.where(degrees > 0, degrees, 1) ** -0.5
+        return cls(edges, weights * (scales[rows] * scales[columns]), n_nodes, symmetric=True)
 
     def __matmul__(self, table: Tensor) -> Tensor:
         """Return `A @ table`."""

@@ -12,7 +12,7 @@ from trainables.errors import InputError, match_name, validated
 from trainables.method.plugins import Plugin, is_plugin
 from trainables.method.registry import Part, find_encoder, find_loss
 from trainables.needs import Needs, Sizes
-from trainables.settings import EpochSettings, Settings, TrainSettings
+from trainables.settings import EpochSettings, Settings, TimeSettings, TrainSettings
 from trainables.training.sampling import check_batches, steps_an_epoch
 
 # In-batch losses stop after about a tenth of the epochs that sampled negatives need.
@@ -47,6 +47,8 @@ class Method:
         if not takes_steps and self.loss is not None:
             raise InputError(f"{parts['encoder'].name} takes no gradient steps, so it has no loss")
         settings = self.effective_settings()
+        if "time.recency" in settings and not self.takes_weights:
+            raise InputError(f"{self.name} cannot weight its pairs, so it takes no time.recency")
         if not takes_steps:
             return
         if parts["loss"].cls.needs_vectors and not issubclass(model, VectorModel):
@@ -83,6 +85,18 @@ class Method:
         return self.parts["encoder"].cls.needs_graph
 
     @property
+    def uses_order(self) -> bool:
+        """Whether it reads the ages of the training pairs."""
+        configs = self.configs()
+        return bool(configs["time"].effective()) or configs["encoder"].uses_order
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether recency weights reach it, through the sampler or through its own fit."""
+        draws_pairs = self.loss is not None and self.batch_spec().kind != "users"
+        return draws_pairs or getattr(self.parts["encoder"].cls, "takes_weights", False)
+
+    @property
     def uses_gpu(self) -> bool:
         """Whether it would use a GPU if it were given one."""
         return self.parts["encoder"].cls.uses_gpu
@@ -99,11 +113,11 @@ class Method:
 
     @property
     def sections(self) -> dict[str, type[Settings]]:
-        """The class of the settings under each of `encoder.`, `loss.` and `train.`."""
+        """The class of the settings under each of `encoder.`, `loss.`, `train.` and `time.`."""
         sections = {section: part.cls.Config for section, part in self.parts.items()}
         if self.has_epochs:
             sections["train"] = TrainSettings if self.loss else EpochSettings
-        return sections
+        return sections | {"time": TimeSettings}
 
     @property
     def keys(self) -> list[str]:

@@ -52,6 +52,7 @@ def _by_name(*parts: Part) -> dict[str, Part]:
 
 ENCODERS = _by_name(
     Part("Popularity", "encoders.closed_form.popularity:Popularity"),
+    Part("RecentPopularity", "encoders.closed_form.popularity:RecentPopularity"),
     Part("ItemKNN", "encoders.closed_form.item_knn:ItemKNN"),
     Part("EASE", "encoders.closed_form.ease:EASE"),
     Part("EDLAE", "encoders.closed_form.ease:EDLAE"),

@@ -12,6 +12,7 @@ KINDS = {
     "item weights": "item_weights:ItemWeights",
     "dot products": "vectors:DotProducts",
     "polynomial filter": "graph_filter:PolynomialFilter",
+    "item factors": "trend:ItemFactors",
     "layers": "fold_in:Layers",
 }
 """Every class that an export may hold, under its stored name. A new form takes one line here."""

@@ -16,6 +16,7 @@ from trainables.errors import InputError
 from trainables.settings import TrainSettings
 
 REVISION = 1
+_FINENESS = 1 << 30
 
 
 def steps_an_epoch(spec: BatchSpec, settings: TrainSettings, data: TrainingData) -> int:
@@ -84,6 +85,9 @@ class _Draws:
             return torch.from_numpy(self.rng.integers(np.asarray(limits), size=shape))
         return torch.randint(2**62, shape, device=self.device) % limits
 
+    def fractions(self, *shape: int) -> Tensor:
+        return self.below(_FINENESS, *shape).double() / _FINENESS
+
 
 class _Pairs(NamedTuple):
     """`Interactions` as tensors."""
@@ -92,18 +96,39 @@ class _Pairs(NamedTuple):
     items: Tensor
     starts: Tensor
     degrees: Tensor
+    totals: Tensor
+    """The sum of the weights before each pair, and then of all. Empty if there are no weights."""
 
     @classmethod
     def of(cls, pairs: Interactions) -> "_Pairs":
-        return cls(*map(torch.tensor, (pairs.users, pairs.items, pairs.starts, pairs.user_degrees)))
+        totals = [] if pairs.weights is None else np.append(0, pairs.weights.cumsum(dtype=float))
+        arrays = pairs.users, pairs.items, pairs.starts, pairs.user_degrees, totals
+        return cls(*map(torch.tensor, arrays))
 
     def to(self, device: torch.device) -> "_Pairs":
         return _Pairs(*(tensor.to(device) for tensor in self))
 
+    def one_pass(self, draws: _Draws) -> Tensor:
+        """Return the places of an epoch's pairs: each once, or as often as its weight says."""
+        order = draws.order(len(self.users))
+        if not len(self.totals):
+            return order
+        # Evenly spaced points give each pair its expected count, rounded up or down.
+        return self._at((order + draws.fractions(1)) * (self.totals[-1] / len(order)))
+
     def any_item(self, users: Tensor, draws: _Draws) -> Tensor:
-        """Draw one of each user's items. A user who has none gets someone else's."""
+        """Draw one of each user's items, by weight. A user who has none gets someone else's."""
+        first = self.starts[users]
+        if len(self.totals):
+            low, high = self.totals[first], self.totals[self.starts[users + 1]]
+            places = self._at(low.lerp(high, draws.fractions(*users.shape)))
+            return self.items[places.clamp(max=self.starts[users + 1] - 1)]  # against rounding
         places = draws.below(self.degrees[users].clamp(min=1), *users.shape)
-        return self.items[(self.starts[users] + places).clamp(max=len(self.items) - 1)]
+        return self.items[(first + places).clamp(max=len(self.items) - 1)]
+
+    def _at(self, points: Tensor) -> Tensor:
+        """Return the pair under each point, with all the weights laid end to end."""
+        return torch.searchsorted(self.totals[1:-1], points.contiguous(), right=True)
 
 
 class Sampler:
@@ -165,8 +190,8 @@ class Sampler:
             order = draws.order(len(self.users) * self.rows_per_user)
             users = self.users[order // self.rows_per_user]
             return users, self.pairs.any_item(users, draws)
-        order = draws.order(len(self.pairs.users))
-        return self.pairs.users[order], self.pairs.items[order]
+        places = self.pairs.one_pass(draws)
+        return self.pairs.users[places], self.pairs.items[places]
 
     def _with_label_0_rows(
         self, users: Tensor, items: Tensor, draws: _Draws

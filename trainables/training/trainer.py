@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from trainables.data import HeldOut, TrainingData
-from trainables.encoders import FittedModel, IterativeModel
+from trainables.encoders import FittedModel, IterativeModel, Model
+from trainables.encoders.trend import Trended
 from trainables.errors import Diverged
 from trainables.evaluation import evaluate, task_of
 from trainables.host.device import CPU
@@ -86,13 +87,14 @@ class Trainer:
         weights: Path | None = None,
     ) -> None:
         self._made = time.perf_counter()
+        configs = method.configs()
+        data = data.weighted(configs["time"].recency)
         self.data, self.entropy = data, (seed, int(stage))
         self.checkpoint = Checkpoint(checkpoint) if checkpoint else None
         self.history: list[Epoch] = []
         self.best_state: dict[str, Tensor] = {}
 
         seed_everything(*self.entropy, 0)
-        configs = method.configs()
         self.modules = nn.ModuleDict(
             {section: part.cls(configs[section], data) for section, part in method.parts.items()}
         )
@@ -112,6 +114,10 @@ class Trainer:
         else:
             self._load_model(saved)  # without epochs, a checkpoint is just the weights
         self.modules.to(self.device)
+        self.ranker: Model = self.model
+        """What ranks the items: the model, with any trend."""
+        if configs["time"].trend:
+            self.ranker = Trended(configs["time"], data, self.model).to(self.device)
 
         if self.has_epochs:
             self.learner = self._make_learner()
@@ -165,7 +171,7 @@ class Trainer:
 
     def score(self, held_out: HeldOut, also: str | None = None) -> dict[str, float]:
         """Return the model's usual metrics on `held_out`, and `also` one more."""
-        return evaluate(self.model, self.data.interactions, held_out, self.device, also)
+        return evaluate(self.ranker, self.data.interactions, held_out, self.device, also)
 
     def save_weights(self, path: Path) -> None:
         """Write the model's `state_dict`."""

@@ -202,7 +202,7 @@ def _numbered(name: str, split: str, events: Events, pairs: _Pairs) -> Dataset:
     # A stable sort is quick here, since few pairs are out of order.
     order = (pairs.users * n_items + pairs.items).argsort(kind="stable")
     parts = pairs.parts[order]
-    known = pairs[order[parts < TEST]]
+    known, test = pairs[order[parts < TEST]], pairs[order[parts == TEST]]
     positives, negatives = as_interactions(known, VALIDATION), None
     if split == "user" and events.label_0.any():  # labelled rows are split at random
         negatives = rows_of(events.label_0, n_users)
@@ -213,7 +213,7 @@ def _numbered(name: str, split: str, events: Events, pairs: _Pairs) -> Dataset:
         positives,
         user_ids[:n_users],
         item_ids[:n_items],
-        test=None if split == "user" else as_interactions(pairs[order[parts == TEST]], TEST),
+        test=None if split == "user" else as_interactions(test, TEST),
         validation=positives.where(known.parts == VALIDATION),
         negatives=negatives,
         split=split,
@@ -223,6 +223,7 @@ def _numbered(name: str, split: str, events: Events, pairs: _Pairs) -> Dataset:
         dropped_user_ids=user_ids[n_users:],
         dropped_pairs=rows_of(is_dropped, len(user_ids)),
         order=known.times if split == "time" else _order(known),
+        test_order=test.times if split == "time" else _order(test),
         times=known.times,
     )
 
