@@ -18,12 +18,13 @@ import typer
 from benchmarks.timing import alone
 from study.datasets import load_dataset
 from study.datasets.dataset import Dataset
-from study.recommend.outputs import lists
+from study.recommend.outputs import lists, recommender
 from trainables.data import Interactions, TrainingData
-from trainables.encoders.collaborative.mf import MF
 from trainables.errors import InputError
 from trainables.host.device import CPU
 from trainables.host.memory import peak_memory_mb
+from trainables.method import Method
+from trainables.training.trainer import Stage, Trainer
 
 app = typer.Typer(add_completion=False)
 MOST_SHEET_ROWS = 1_000_000
@@ -168,7 +169,8 @@ def top_lists(users: int = 50_000, items: int = 90_000) -> None:
     dataset = Dataset(
         "generated", pairs, list(map(str, range(users))), list(map(str, range(items)))
     )
-    table = lists(MF(MF.Config(), TrainingData(pairs)), CPU, dataset, None, 20)
+    trainer = Trainer(Method("MF", "BPR"), TrainingData(pairs), 0, Stage.FINAL, CPU)
+    table = lists(recommender(trainer, dataset), dataset, dataset.user_ids, 20)
     print(f"{len(table):,} rows; the process took {peak_memory_mb():,} MB at most")
 
 

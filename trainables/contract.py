@@ -10,12 +10,15 @@ import torch
 from trainables.batch import Batch
 from trainables.data import Interactions, KnowledgeGraph, TrainingData
 from trainables.encoders import DotProductModel, TrainableModel
+from trainables.encoders.exporting import checked_form
 from trainables.errors import describe_error
 from trainables.host.device import CPU
 from trainables.losses import Loss
 from trainables.method import Method
 from trainables.method.plugins import Plugin, is_plugin
 from trainables.method.registry import LOSSES, find_encoder
+from trainables.portable import Users
+from trainables.portable.files import flatten
 from trainables.training.trainer import Stage, Trainer
 
 _USERS, _ITEMS = 12, 16
@@ -49,7 +52,8 @@ def _trainer(method: Method, checkpoint: Path | None = None, seed: int = 0) -> T
     pairs = Interactions.from_pairs(*drawn, _USERS, _ITEMS)
     items = np.tile(np.arange(_ITEMS - 1), 2)
     triples = np.column_stack([items, np.arange(len(items)) % 2, _ITEMS + items % 4])
-    data = TrainingData(pairs, KnowledgeGraph(triples, _ITEMS + 4, 2))
+    ages = rng.random(len(pairs), np.float32) if method.uses_order else None
+    data = TrainingData(pairs, KnowledgeGraph(triples, _ITEMS + 4, 2), ages=ages)
     return Trainer(method, data, seed, Stage.SELECT, CPU, checkpoint)
 
 
@@ -137,6 +141,15 @@ def a_model_that_is_not_seeded_has_no_randomness(method: Method) -> None:
     )
 
 
+def its_export_gives_the_same_scores(method: Method) -> None:
+    """Check that the portable form agrees with the model, can be stored, and serves new users."""
+    trainer = _trained(method)
+    form = checked_form(trainer.model, trainer.data, CPU)
+    flatten(form, {}, "model")
+    scores = form.scores(Users(trainer.data.interactions.matrix()))
+    _expect(np.isfinite(scores).all(), "a new user's score is not finite")
+
+
 def the_loss_is_one_finite_number_even_for_one_row(method: Method) -> None:
     """Check the loss and its gradient on a full batch and on a batch of one."""
     for size in (16, 1):
@@ -176,7 +189,10 @@ def outcomes(name: str) -> Iterator[tuple[str, str | None]]:
     method = method_for(name)
     files = method.plugin_files
     checks = [*_OF_TRAINED, *_OF_ANY] if method.loss else [*_OF_ANY]
-    if not method.parts["encoder"].cls.seeded:
+    model = method.parts["encoder"].cls
+    if not model.why_not_portable(method.configs()["encoder"]):
+        checks.append(its_export_gives_the_same_scores)
+    if not model.seeded:
         checks.append(a_model_that_is_not_seeded_has_no_randomness)
     for each in checks:
         try:

@@ -16,8 +16,9 @@ from study.display.spreadsheet import as_text
 from study.execution.inline import training_device
 from study.execution.resources import Resources
 from study.recommend import outputs
+from study.recommend.histories import read_histories
 from study.recommend.refit import refit
-from study.results.best import choose
+from study.results.best import Refit, choose
 from study.results.dataset_identity import is_built_in, name_in_folder
 from study.results.folder import Results
 from study.results.plans import every_plan
@@ -36,27 +37,72 @@ class Wish:
     """A table of users. By default all users of the log."""
     top: int = 20
     embeddings: bool = False
+    history: Path | pd.DataFrame | None = None
+    """The rows of users who were not in the log."""
+    history_columns: str | None = None
+    similar: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.asked) > 1:
+            first, second, *_ = self.asked
+            raise InputError(f"--{first} and --{second} ask for different tables; give one of them")
+        if self.history_columns and self.history is None:
+            raise InputError("--history-columns needs --history")
+
+    @property
+    def asked(self) -> list[str]:
+        """The options that were given, of those that say which table to write."""
+        given = {
+            "embeddings": self.embeddings,
+            "similar": self.similar,
+            "history": self.history is not None,
+            "users": self.users is not None,
+        }
+        return [option for option, is_given in given.items() if is_given]
 
 
 def recommendations(
     results: Results, dataset: Dataset, wish: Wish, resources: Resources
 ) -> pa.Table:
     """Choose a finished row, train it on all of the data, and return its lists or its vectors."""
-    if wish.embeddings and wish.users is not None:
-        raise InputError("--embeddings writes every user and item, so it takes no --users")
-    logged = [*dataset.user_ids, *dataset.dropped_user_ids]
-    users = logged if wish.users is None else read_users(wish.users, logged)
-    outputs.check_size(dataset, users, wish.top)
-    chosen = choose(results, dataset, wish.method)
-    for line in [*chosen.account, *dataset.notes]:
-        messages.print(line)
+    users, histories = outputs.logged_users(dataset), None
+    if wish.users is not None:
+        users = read_users(wish.users, users)
+    if wish.history is not None:
+        histories = read_histories(wish.history, dataset, wish.history_columns)
+        users = histories.users
+    outputs.check_size(dataset, dataset.item_ids if wish.similar else users, wish.top)
+    chosen = chosen_row(results, dataset, wish.method)
+    for note in histories.notes if histories else ():
+        messages.print(note)
     if wish.embeddings:
         outputs.check_has_vectors(chosen.method)
+    elif histories or wish.similar:
+        outputs.check_portable(chosen.method, f"cannot serve --{wish.asked[0]}")
     with training_device(resources, chosen.method) as device:
         trainer = refit(chosen, dataset, results.root, device)
         if wish.embeddings:
             return outputs.embeddings(trainer.model, dataset)
-        return outputs.lists(trainer.model, trainer.device, dataset, users, wish.top)
+        recommender = outputs.recommender(trainer, dataset)
+        if histories:
+            return outputs.lists_for(recommender, dataset, histories, wish.top)
+        if wish.similar:
+            return outputs.neighbours(recommender, dataset, wish.top)
+        return outputs.lists(recommender, dataset, users, wish.top)
+
+
+def chosen_row(results: Results, dataset: Dataset, label: str | None) -> Refit:
+    """Choose the row to refit, and tell the user which it is."""
+    chosen = choose(results, dataset, label)
+    for line in [*chosen.account, *dataset.notes]:
+        messages.print(line)
+    return chosen
+
+
+def default_output(results: Results, dataset: Dataset, ending: str) -> Path:
+    """Return the place in the results folder for what is written of this dataset."""
+    name = name_in_folder(dataset, every_plan(results), {})
+    return results.root / names.RECOMMENDATIONS / f"{name}{ending}"
 
 
 def write_recommendations(
@@ -68,11 +114,10 @@ def write_recommendations(
 ) -> None:
     """Write `recommendations` as CSV or Parquet."""
     if output is None:
-        name = name_in_folder(dataset, every_plan(results), {})
-        ending = "-embeddings.csv" if wish.embeddings else ".csv"
-        output = results.root / names.RECOMMENDATIONS / f"{name}{ending}"
-    users_files = [wish.users] if isinstance(wish.users, Path) else []
-    _check_output(output, [*dataset.files, *users_files])
+        kind = "".join(f"-{option}" for option in wish.asked if option != "users")
+        output = default_output(results, dataset, f"{kind}.csv")
+    given = [file for file in (wish.users, wish.history) if isinstance(file, Path)]
+    _check_output(output, [*dataset.files, *given])
     table = recommendations(results, dataset, wish, resources)
     with replacing(output) as file:
         if output.suffix.lower() == ".csv":
@@ -82,8 +127,13 @@ def write_recommendations(
     messages.print(f"{len(table):,} rows written to {output}")
 
 
-def only_dataset(results: Results) -> Dataset:
-    """Load the folder's only dataset. It must be a built-in one, since results hold no paths."""
+def dataset_of(results: Results, reference: str | None, columns: str | None) -> Dataset:
+    """Load the named dataset, or else the folder's only one.
+
+    That must be a built-in one, since results hold no paths.
+    """
+    if reference:
+        return load_dataset(reference, columns)
     datasets = {plan.dataset for plan in every_plan(results)}
     if len(datasets) != 1 or not all(map(is_built_in, datasets)):
         held = f"; this folder has results for {', '.join(sorted(datasets))}" if datasets else ""

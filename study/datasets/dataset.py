@@ -41,6 +41,8 @@ class Dataset:
     """The name of each role's column."""
     format: Mapping[str, str] = field(default_factory=dict)
     """How the log was read, such as its encoding and separator."""
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of its TOML that say how values are read, which hold for new users' rows too."""
     notes: Sequence[str] = ()
     """What the user should hear whenever it is loaded, such as the files that were not used."""
     files: Sequence[Path] = ()

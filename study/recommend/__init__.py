@@ -1,1 +1,1 @@
-"""Takes a finished method, refits it on all rows, and writes lists or vectors."""
+"""Takes a finished method, refits it on all rows, and writes lists, vectors or an export."""

@@ -7,19 +7,29 @@ from typer import Option
 
 from study.run.options import ColumnsOption, CpusOption, GpusOption, ResultsOption
 
+DatasetOption = Annotated[
+    str | None, Option(metavar="NAME_OR_PATH", help="The data that the study ran on.")
+]
+MethodOption = Annotated[
+    str | None, Option(metavar="ROW", help="A finished row.", show_default="best on validation")
+]
+
 
 def recommend(
-    datasets: Annotated[
-        str | None, Option(metavar="NAME_OR_PATH", help="The data that the study ran on.")
-    ] = None,
+    datasets: DatasetOption = None,
     columns: ColumnsOption = None,
-    method: Annotated[
-        str | None, Option(metavar="ROW", help="A finished row.", show_default="best on validation")
-    ] = None,
+    method: MethodOption = None,
     users: Annotated[
         Path | None, Option(metavar="FILE", help="A table of users.", show_default="all in the log")
     ] = None,
-    top: Annotated[int, Option(metavar="K", help="Items for each user.")] = 20,
+    history: Annotated[
+        Path | None, Option(metavar="FILE", help="The rows of new users, to make their lists from.")
+    ] = None,
+    history_columns: Annotated[
+        str | None, Option(metavar="user,item,...", help="Its columns, if unlike the log's.")
+    ] = None,
+    similar: Annotated[bool, Option("--similar", help="Write each item's nearest items.")] = False,
+    top: Annotated[int, Option(metavar="K", help="Items in each list.")] = 20,
     embeddings: Annotated[bool, Option("--embeddings", help="Write vectors, not lists.")] = False,
     output: Annotated[
         Path | None,
@@ -30,12 +40,10 @@ def recommend(
     gpus_per_trial: GpusOption = None,
 ) -> None:
     """Refit a finished method on all rows, and write top-k lists or embeddings."""
-    from study.commands.recommend import Wish, only_dataset, write_recommendations
-    from study.datasets import load_dataset
+    from study.commands.recommend import Wish, dataset_of, write_recommendations
     from study.execution.resources import Resources
     from study.results.folder import Results
 
-    folder = Results.existing(results)
-    dataset = load_dataset(datasets, columns) if datasets else only_dataset(folder)
-    resources = Resources(None, cpus_per_trial, gpus_per_trial)
-    write_recommendations(folder, dataset, Wish(method, users, top, embeddings), resources, output)
+    wish = Wish(method, users, top, embeddings, history, history_columns, similar)
+    folder, resources = Results.existing(results), Resources(None, cpus_per_trial, gpus_per_trial)
+    write_recommendations(folder, dataset_of(folder, datasets, columns), wish, resources, output)

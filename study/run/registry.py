@@ -17,6 +17,7 @@ COMMANDS = {
     "ui": "ui:ui",
     "import": "importing:import_",
     "recommend": "recommend:recommend",
+    "export": "export:export",
     "check": "check:check",
     "submit": "submit:submit",
 }

@@ -1,6 +1,7 @@
 """The models without a graph network, against dense transcriptions of their formulas in float64."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,9 +38,9 @@ V = np.linalg.svd(RN)[2][:6].T
 IDEAL = di(-0.5) @ V @ V.T @ di(0.5)
 
 
-def check(name, settings, exact, device="cpu"):
+def check(name, settings, exact, device="cpu", pairs=PAIRS):
     settings = {f"encoder.{key}": value for key, value in settings.items()}
-    trainer = trainer_of(name, None, settings, PAIRS, torch.device(device))
+    trainer = trainer_of(name, None, settings, pairs, torch.device(device))
     scores = trainer.model.scorer()(torch.arange(PAIRS.n_users, device=trainer.device))
     assert relative_error(scores, torch.tensor(exact)) < 5e-4
 
@@ -96,6 +97,35 @@ def test_cosine_item_knn():
 def test_edlae_and_dan(name, ridge, p, alpha, beta):
     c = np.linalg.inv(R.T @ du(-beta) @ R + np.diag(ridge + R.sum(0) * p / (1 - p)))
     check(name, {}, R @ di(alpha) @ (-c / c.diagonal() * (1 - EYE)) @ di(-alpha))
+
+
+def test_weighted_pairs_take_the_place_of_the_ones(device):
+    weights = np.exp(np.random.default_rng(0).uniform(-6, 1, len(PAIRS))).astype(np.float32)
+    pairs = replace(PAIRS, weights=weights)
+    x = pairs.matrix().toarray().astype(float)
+    users, items, gram = x.sum(1), x.sum(0), x.T @ x
+
+    def check_weighted(name, settings, weights, bias=0):
+        check(name, settings, x @ weights + bias, device, pairs)
+
+    xn = power(users, -0.5) @ x @ power(items, -0.5)
+    v = np.linalg.svd(xn)[2][:6].T
+    ideal = power(items, -0.5) @ v @ v.T @ power(items, 0.5)
+    check_weighted("GF-CF", {"rank": 6}, xn.T @ xn + 0.3 * ideal)
+
+    c = np.linalg.inv(x.T @ power(users, -0.3) @ x + np.diag(20 + gram.diagonal() * 0.7 / 0.3))
+    check_weighted(
+        "DAN", {}, power(items, 0.3) @ (-c / c.diagonal() * (1 - EYE)) @ power(items, -0.3)
+    )
+
+    walks = x.T @ power(users, -0.7) @ x @ power(items, -0.4) * (1 - EYE)
+    check_weighted("RP3beta", {"alpha": 0.7, "beta": 0.4}, power(walks.sum(1), -1) @ walks)
+
+    lengths = power(gram.diagonal(), -0.5)
+    check_weighted("ItemKNN", {"similarity": "cosine"}, lengths @ gram @ lengths * (1 - EYE))
+    means, spreads = x.mean(0), power(x.var(0), -0.5)
+    pearson = (spreads @ np.cov(x.T, bias=True) @ spreads * (1 - EYE)).clip(min=0)
+    check_weighted("ItemKNN", {"averaged": False}, pearson, means - pearson @ means)
 
 
 def test_singular_vectors_are_found_for_every_component_and_never_beyond_the_rank():

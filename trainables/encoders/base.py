@@ -67,6 +67,8 @@ class Model(nn.Module, ABC):
     """Whether it has any randomness. If not, the repeats on one split share a cell."""
     uses_gpu: ClassVar[bool] = True
     """Whether a GPU is of use to it. If not, it stays on the CPU."""
+    takes_weights: ClassVar[bool] = False
+    """Whether a fit of its own honours `interactions.weights`, so that `time.recency` suits it."""
     dip_epochs: ClassVar[int] = 0
     """Its score may sag below an early peak until this epoch, so nothing stops it before then."""
     portable_mirrors: ClassVar[tuple[str, ...]] = ("scorer",)

@@ -19,14 +19,15 @@ _COLUMNS_AT_ONCE = 64
 
 def degree_power(degrees: np.ndarray, exponent: float) -> np.ndarray:
     """Return `degrees ** exponent`, and 0 for a degree of 0."""
-    return np.where(degrees > 0, degrees.clip(min=1) ** float(exponent), 0).astype(np.float32)
+    powers = np.where(degrees > 0, degrees, 1) ** float(exponent)
+    return np.where(degrees > 0, powers, 0).astype(np.float32)
 
 
 def normalised(pairs: Interactions) -> scipy.sparse.csr_array:
     """Return `Du^-1/2 R Di^-1/2`."""
     matrix = pairs.matrix()
-    matrix.data *= degree_power(pairs.user_degrees, -0.5)[pairs.users]
-    matrix.data *= degree_power(pairs.item_degrees, -0.5)[pairs.items]
+    matrix.data *= degree_power(pairs.user_weights, -0.5)[pairs.users]
+    matrix.data *= degree_power(pairs.item_weights, -0.5)[pairs.items]
     return matrix
 
 

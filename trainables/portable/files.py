@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 KINDS = {
+    "recommender": "recommender:Recommender",
     "item scores": "item_scores:ItemScores",
     "item weights": "item_weights:ItemWeights",
     "dot products": "vectors:DotProducts",

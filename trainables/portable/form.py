@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from trainables.portable import recency
 from trainables.portable.ranking import Candidates, hide, shortlist
 
 
@@ -17,13 +19,20 @@ class Users:
     """A row for each user, with a 1 for each of their items, sorted by item."""
     numbers: np.ndarray | None = None
     """Their numbers in the training data, or None if they are new."""
+    ages: csr_array | None = None
+    """For new users whose items have an order, `seen` with each item's age in its history."""
 
     def __len__(self) -> int:
         return self.seen.shape[0]
 
-    def rows_of(self, histories: csr_array) -> csr_array:
-        """Return their rows of a model's training matrix or, if they are new, their own items."""
-        return self.seen if self.numbers is None else histories[self.numbers]
+    def where(self, keep: np.ndarray) -> "Users":
+        """Return the users that `keep` marks."""
+        numbers, ages = (None if each is None else each[keep] for each in (self.numbers, self.ages))
+        return Users(self.seen[keep], numbers, ages)
+
+    def weighted(self, rate: float) -> csr_array:
+        """Return their items, with the later ones counting for more at this rate of recency."""
+        return self.seen if self.ages is None or not rate else recency.weighted(self.ages, rate)
 
 
 class Form(ABC):
@@ -50,3 +59,21 @@ class Form(ABC):
         It is None if the model does not relate items to each other.
         """
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class HistoryForm(Form):
+    """Scores any user from their items alone."""
+
+    histories: csr_array
+    """The training matrix, users by items, with any recency weights."""
+
+    def rows(self, users: Users) -> csr_array:
+        """Return known users' training rows, or new users' items with weights like those."""
+        if users.numbers is None:
+            return users.weighted(self._recency)
+        return self.histories[users.numbers]
+
+    @cached_property
+    def _recency(self) -> float:
+        return recency.recency_of(self.histories)

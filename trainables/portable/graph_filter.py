@@ -1,23 +1,37 @@
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from trainables.portable.form import Form, Users
+from trainables.portable.form import HistoryForm, Users
 
 _USERS_AT_ONCE = 64
 
+Product = Callable[[csr_array, np.ndarray], np.ndarray]
+_products: list[Product] = [operator.matmul]
+
+
+@contextmanager
+def using_product(product: Product) -> Iterator[None]:
+    """Let every filter use a faster sparse product, which must give SciPy's very bits."""
+    _products.append(product)
+    try:
+        yield
+    finally:
+        _products.remove(product)
+
 
 @dataclass(frozen=True, eq=False)
-class PolynomialFilter(Form):
+class PolynomialFilter(HistoryForm):
     """Scores a history x by `S (f(P) x / S + g(P) B V V' x / (B S))`, where `P = Rn' Rn`.
 
     S and B are diagonal. The polynomials f and g are Chebyshev series in `I - 2P`.
     """
 
-    histories: csr_array
-    """The training matrix, users by items."""
     normalised: csr_array
     """Rn."""
     vectors: np.ndarray
@@ -30,7 +44,7 @@ class PolynomialFilter(Form):
     """The diagonal of B."""
 
     def scores(self, users: Users) -> np.ndarray:
-        rows = users.rows_of(self.histories)
+        rows = self.rows(users)
         scores = np.empty(rows.shape, np.float32)
         for first in range(0, len(users), _USERS_AT_ONCE):
             part = slice(first, first + _USERS_AT_ONCE)
@@ -44,12 +58,12 @@ class PolynomialFilter(Form):
         low_pass = (self._precise_vectors @ coordinates.T).astype(np.float32)
         low_pass *= self.low_pass_scales[:, None]
         users, items = signal.tocoo().coords
-        latest = earlier = None
+        product, latest, earlier = _products[-1], None, None
         for k, (of_signal, of_low_pass) in reversed(list(enumerate(self.series.tolist()))):
             if latest is None:
                 term = of_low_pass * low_pass
             else:
-                term = self._to_items @ (self.normalised @ latest)
+                term = product(self._to_items, product(self.normalised, latest))
                 term *= -2
                 term += latest
                 if k:

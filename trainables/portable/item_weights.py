@@ -3,21 +3,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from trainables.portable.form import Form, Users
+from trainables.portable.form import Form, HistoryForm, Users
 
 
 @dataclass(frozen=True, eq=False)
-class ItemWeights(Form):
+class ItemWeights(HistoryForm):
     """Scores an item by its `bias` plus the weights that lead to it from the user's items."""
 
-    histories: csr_array
-    """The training matrix, users by items."""
     weights: np.ndarray | csr_array
     """Row j says how much item j speaks for each other item."""
     bias: np.ndarray | None = None
 
     def scores(self, users: Users) -> np.ndarray:
-        sums = users.rows_of(self.histories) @ self.weights
+        sums = self.rows(users) @ self.weights
         dense = sums if isinstance(sums, np.ndarray) else sums.toarray()
         if self.bias is not None:
             dense += self.bias

@@ -17,6 +17,11 @@ class Candidates(NamedTuple):
     scores: np.ndarray
 
 
+def tie_priority(n_items: int) -> np.ndarray:
+    """Return the order that breaks ties. Ids often follow popularity, so it is not theirs."""
+    return np.random.default_rng(0).permutation(n_items)
+
+
 def hide(scores: np.ndarray, hidden: csr_array) -> np.ndarray:
     """Set the scores of the `hidden` pairs to minus infinity, in place."""
     scores[np.repeat(np.arange(len(scores)), np.diff(hidden.indptr)), hidden.indices] = -np.inf

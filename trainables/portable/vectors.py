@@ -5,11 +5,12 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from trainables.portable.fold_in import FoldIn, Layers, fit_fold_in
+from trainables.portable.fold_in import Layers, fit_fold_in, unit
 from trainables.portable.form import Form, Users
 from trainables.portable.ranking import Candidates, hide, shortlist
 
 _PAIRS_AT_ONCE = 2048
+_UNDERFLOW = 1e-36
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,7 @@ class DotProducts(Form):
 
     users: np.ndarray
     items: np.ndarray
-    fold_in: FoldIn
+    fold_in: Layers
     """Gives a new user a vector."""
 
     @classmethod
@@ -33,7 +34,7 @@ class DotProducts(Form):
     def candidates(self, users: Users, hidden: csr_array, top: int) -> Candidates:
         """Shortlist by a float32 product, with room for its rounding, and then score precisely."""
         vectors = self._vectors(users)
-        slack = self._error_a_unit * np.linalg.norm(vectors, axis=1)
+        slack = self._error_a_unit * np.linalg.norm(vectors.astype(float), axis=1) + _UNDERFLOW
         rows, items, scores = shortlist(hide(vectors @ self.items.T, hidden), top, slack)
         for first in range(0, len(rows), _PAIRS_AT_ONCE):
             part = slice(first, first + _PAIRS_AT_ONCE)
@@ -43,14 +44,13 @@ class DotProducts(Form):
 
     def similarity(self) -> Form:
         """Compare items by the cosine of their vectors."""
-        lengths = np.linalg.norm(self._precise_items, axis=1, keepdims=True)
-        units = (self._precise_items / lengths.clip(min=1e-30)).astype(np.float32)
+        units = unit(self.items).astype(np.float32)
         return DotProducts(self.users, units, Layers(units))
 
     def _vectors(self, users: Users) -> np.ndarray:
         if users.numbers is not None:
             return self.users[users.numbers]
-        return self.fold_in.vectors(users.seen, self.items).astype(np.float32)
+        return self.fold_in.vectors(users).astype(np.float32)
 
     @cached_property
     def _precise_items(self) -> np.ndarray:

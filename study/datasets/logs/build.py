@@ -63,6 +63,7 @@ def read_log(log: Path | pd.DataFrame, given: Description, name: str) -> Dataset
         dataset,
         validation=dataset.validation if split in ("time", "last") or given.validation else None,
         dropped={why: count for why, count in dropped.items() if count},
+        reading=given.model_dump(include={"min_rating", "day_first", "decimal"}),
         files=[file for path in given.files.values() for file in part_files(path)],
     )
 

@@ -25,6 +25,14 @@ _LIKE_A_TIME = re.compile(r"(?i:([\W_]date|timestamp|[ _](at|time|ts)))$|[a-z](A
 _LIKE_AN_ID = re.compile(r"(?i)(id|no|number|code)$")
 
 
+class MissingColumn(InputError):
+    """A role that is needed, or that was named, has no column."""
+
+    def __init__(self, message: str, role: str = "") -> None:
+        super().__init__(message)
+        self.role = role
+
+
 @dataclass(frozen=True)
 class Sample:
     """The start of a table, as text."""
@@ -120,7 +128,7 @@ def find_columns(wanted: Wanted, sample: Sample) -> Placement:
     placement = Placement(wanted, sample, {role: n[0] for role, n in matches.items() if n})
     for role, found in matches.items():
         if not found and (role in wanted.needed or wanted.named.get(role)):
-            raise InputError(f"{sample.where}: {_missing(role, placement)}")
+            raise MissingColumn(f"{sample.where}: {_missing(role, placement)}", role)
         if len(found) > 1:
             names = " or ".join(repr(sample.header[n]) for n in found)
             remedy = (

@@ -33,6 +33,7 @@ class EASE(ItemItemModel):
             return {name for name in added if not getattr(self, name)}
 
     ranges = {"ridge": {"low": 1.0, "high": 5000.0, "log": True}}
+    takes_weights = True
 
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
@@ -49,9 +50,9 @@ class EASE(ItemItemModel):
                 f"EASE needs {needed / 1e9:.1f} GB for {data.n_items:,} items, "
                 f"and {free / 1e9:.1f} GB is free"
             )
-        config, degrees = self.config, data.interactions.item_degrees
-        user_weights = degree_power(data.interactions.user_degrees, -config.user_power)
-        ridges = config.ridge + degrees * config.dropout / (1 - config.dropout)
+        config, degrees = self.config, data.interactions.item_weights
+        user_weights = degree_power(data.interactions.user_weights, -config.user_power)
+        ridges = config.ridge + self.squares() * config.dropout / (1 - config.dropout)
         weights = _inverse_in_place(_gram(self.seen, user_weights, ridges))
         weights /= -weights.diagonal().copy()
         np.fill_diagonal(weights, 0)

@@ -53,12 +53,13 @@ class GraphFilter(FittedModel):
         "ideal_weight": {"low": 0.0, "high": 1.0},
     }
     seeded = False
+    takes_weights = True
     portable_mirrors = ("scorer", "filtered", "blur", "scaled", "low_pass")
     vectors: Tensor
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.seen, self.degrees = data.interactions.matrix(), data.interactions.item_degrees
+        self.seen, self.degrees = data.interactions.matrix(), data.interactions.item_weights
         self.matrix = NormalisedMatrix(data.interactions)
 
     @classmethod
@@ -131,5 +132,5 @@ class GraphFilter(FittedModel):
         pairs = self.seen[users.cpu().numpy()].tocoo()
         columns, items = (torch.tensor(ids, device=users.device) for ids in pairs.coords)
         histories = self.vectors.new_zeros(self.n_items, len(users))
-        histories[items, columns] = 1
+        histories[items, columns] = torch.from_numpy(pairs.data).to(histories)
         return histories

@@ -31,6 +31,10 @@ class ItemItemModel(FittedModel):
         super().__init__(config, data)
         self.seen = data.interactions.matrix()
 
+    def squares(self) -> np.ndarray:
+        """Return each item's sum of squared weights, which without any weights is its degree."""
+        return np.bincount(self.seen.indices, self.seen.data**2, self.n_items)
+
     def keep_weights(self, weights: Weights, bias: np.ndarray | None = None) -> None:
         """Keep a dense or sparse `W` and any bias in buffers, which share the arrays' memory."""
         arrays = {"bias": np.zeros(self.n_items, np.float32) if bias is None else bias}

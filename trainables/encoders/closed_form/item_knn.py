@@ -31,6 +31,7 @@ class ItemKNN(ItemItemModel):
         "nearest": {"low": 10, "high": 1000, "log": True},
         "averaged": {"choices": [True, False]},
     }
+    takes_weights = True
 
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
@@ -38,23 +39,24 @@ class ItemKNN(ItemItemModel):
 
     def fit(self, data: TrainingData, device: torch.device) -> None:
         if self.config.similarity == "cosine":
-            weights, bias = self._cosines(data.interactions), None
+            weights, bias = self._cosines(), None
         else:
             weights, bias = self._correlations(data.interactions)
         self.keep_weights(scipy.sparse.csr_array(weights.T, dtype=np.float32), bias)
 
-    def _cosines(self, pairs: Interactions) -> scipy.sparse.csr_array:
-        degrees = pairs.item_degrees
+    def _cosines(self) -> scipy.sparse.csr_array:
+        squares = self.squares()
 
         def cosine(item: int, others: np.ndarray, counts: np.ndarray) -> np.ndarray:
-            return counts / np.sqrt(degrees[item] * degrees[others])
+            return counts / np.sqrt(squares[item] * squares[others])
 
         return nearest(self.seen, self.seen, cosine, self.config.nearest)
 
     def _correlations(self, pairs: Interactions) -> tuple[scipy.sparse.csr_array, np.ndarray]:
         """Return the weights and the bias. Items that share no user correlate negatively."""
-        means = pairs.item_degrees / pairs.n_users
-        scales = np.where((means > 0) & (means < 1), means * (1 - means), np.inf) ** -0.5
+        means = pairs.item_weights / pairs.n_users
+        variances = means * (self.squares() / pairs.item_weights.clip(min=1e-30) - means)
+        scales = np.where(variances > 0, variances, np.inf) ** -0.5
 
         def pearson(item: int, others: np.ndarray, counts: np.ndarray) -> np.ndarray:
             covariance = counts / pairs.n_users - means[item] * means[others]

@@ -26,6 +26,7 @@ class RP3beta(ItemItemModel):
         "alpha": {"low": 0.0, "high": 1.5},
         "beta": {"low": 0.0, "high": 1.0},
     }
+    takes_weights = True
 
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
@@ -33,8 +34,8 @@ class RP3beta(ItemItemModel):
 
     def fit(self, data: TrainingData, device: torch.device) -> None:
         config, pairs = self.config, data.interactions
-        from_users = scipy.sparse.diags_array(degree_power(pairs.user_degrees, -config.alpha))
-        discounts = degree_power(pairs.item_degrees, -config.beta)
+        from_users = scipy.sparse.diags_array(degree_power(pairs.user_weights, -config.alpha))
+        discounts = degree_power(pairs.item_weights, -config.beta)
 
         # The first step's d(item)^-alpha is left out, since scaling each row cancels it.
         def walk(item: int, others: np.ndarray, shared: np.ndarray) -> np.ndarray:
