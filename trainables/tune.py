@@ -53,7 +53,7 @@ def train(
     cpus = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
     try:
         _decline_if_unfit(job, device)
-        with using_threads(cpus), watching_worker(job, seconds_allowed):
+        with using_threads(cpus), watching_worker(job, job.time_limit(seconds_allowed)):
             failure = job.run(ray.get(reference), device, partial(_report, device))
         _report(device, Ended(failure))
     except Stopped:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from search_spaces.built_in import study_file, study_names  # noqa: F401
 from search_spaces.schema.outputs import Claim, Figure, Metric
 from search_spaces.schema.papers import Printed, paper_names, read_paper
 from search_spaces.schema.settings import Recipe, SettingsRule, Values
@@ -18,8 +19,6 @@ from trainables.method import Method
 from trainables.method.plugins import anchored, is_plugin
 from trainables.method.registry import ENCODERS
 from trainables.metrics import is_own
-
-FOLDER = Path(__file__).parents[1] / "studies"
 
 
 class MethodEntry(Schema):
@@ -148,18 +147,6 @@ class Study(Schema):
             if key not in self.sweep:
                 raise ValueError(f"a claim follows {key}, which is not a key of `sweep`")
         return self
-
-
-def study_names() -> list[str]:
-    """List the built-in studies."""
-    return sorted(file.stem for file in FOLDER.glob("*.toml"))
-
-
-def study_file(reference: str) -> Path:
-    """Return the file of a built-in study's name, or of a user's path."""
-    if reference.lower().endswith(".toml"):
-        return Path(reference).expanduser()
-    return FOLDER / f"{match_name('study', reference, study_names())}.toml"
 
 
 def read_study(path: Path) -> Study:

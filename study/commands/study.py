@@ -1,6 +1,7 @@
 """Runs studies: plan, search, train what is missing, mirror, report."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -186,10 +187,25 @@ def run_plans(
     """Train what is missing, mirror it into MLflow, and report. Return the number of failures."""
     check_memory(plans, results, resources)
     studies = dict.fromkeys(plan.request.folder_name for plan in plans)
+    work = partial(train, plans, results, resources)
+    return run_and_report(work, studies, results, resources, tracking_uri)
+
+
+def run_and_report(
+    work: Callable[[Callable[[Path], None]], int],
+    studies: Iterable[str],
+    results: Results,
+    resources: Resources,
+    tracking_uri: str | None = None,
+) -> int:
+    """Hold the folder while `work` trains, and then report these studies. Return what it returns.
+
+    `work` is given a function to call with each path that changes, for the live mirror.
+    """
     if resources.inline and find_spec("mlflow") is None:
         messages.print("MLflow is not installed, so there are no figures; `import` this folder")
         with results.locked():
-            failed = train(plans, results, resources, lambda path: None)
+            failed = work(lambda path: None)
             report_without_mlflow(results, studies)
         return failed
     from study.commands.report import report
@@ -197,6 +213,6 @@ def run_plans(
 
     with opened(results, tracking_uri) as store:
         with LiveMirror(store) as mirror:
-            failed = train(plans, results, resources, mirror.notice)
+            failed = work(mirror.notice)
         report(store, studies)
     return failed

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from study.display.waiting import duration
 from study.execution.capacity import WORKER
 from study.execution.cluster import in_job
 from study.execution.resources import Resources
@@ -28,13 +29,13 @@ def check_fits(name: str, needs: Needs, uses_gpu: bool, resources: Resources) ->
 
 def describe_needs(needs: Needs) -> tuple[str, str]:
     """Return one job's time on one core, and its memory, as text for a table."""
-    return _duration(needs.seconds), _gigabytes(WORKER.host + needs.memory)
+    return duration(needs.seconds), _gigabytes(WORKER.host + needs.memory)
 
 
 def describe_total(jobs: Sequence[Needs], resources: Resources) -> str:
     """Return a sentence on the time that these jobs take, and on how many run at once here."""
     seconds = sum(job.seconds for job in jobs)
-    text = f"a rough estimate: {_duration(seconds)} on one CPU core"
+    text = f"a rough estimate: {duration(seconds)} on one CPU core"
     if not jobs or resources.address or in_job():
         return text
     slots = 1 if resources.inline else max(1, int(usable_cpus() / resources.cpus_per_trial))
@@ -43,14 +44,8 @@ def describe_total(jobs: Sequence[Needs], resources: Resources) -> str:
     # The cores, the memory and the longest job each set a least time.
     wall = max(seconds / slots, held / total_bytes(), *(job.seconds for job in jobs))
     largest = _gigabytes(WORKER.host + max(job.memory for job in jobs))
-    return f"{text}, or {_duration(wall)} on this machine's cores; the largest needs {largest}"
+    return f"{text}, or {duration(wall)} on this machine's cores; the largest needs {largest}"
 
 
 def _gigabytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(1, seconds):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -34,7 +34,7 @@ def training_device(resources: Resources, method: Method) -> Iterator[torch.devi
 
 def run_inline(queue: Queue, resources: Resources, device: torch.device) -> torch.device:
     """Run the jobs one by one. Return the device to go on with, since a job can break a GPU."""
-    with using_threads(resources.cpus_per_trial), Display(queue.title, queue.total) as display:
+    with using_threads(resources.cpus_per_trial), Display.of(queue) as display:
 
         def listener(job: Job, progress: Progress) -> None:
             display.update(job, progress)
@@ -45,7 +45,7 @@ def run_inline(queue: Queue, resources: Resources, device: torch.device) -> torc
         while job := queue.take():
             data, place = queue.load_data(job), device if job.uses_gpu else CPU
             try:
-                with interrupting_after(resources.seconds_allowed):
+                with interrupting_after(job.time_limit(resources.seconds_allowed)):
                     failure = job.run(data, place, partial(listener, job))
             except Stopped:
                 failure = None

@@ -11,6 +11,8 @@ from rich.live import Live
 from rich.text import Text
 
 from study.display.console import messages
+from study.display.waiting import Pace, duration
+from study.execution.queue import Queue
 from trainables.worker.failure import Failure
 from trainables.worker.job import Job, Progress
 
@@ -37,18 +39,29 @@ class _Status:
 class Display:
     """Shows a queue's progress: redrawn in a terminal, and line by line in a log."""
 
-    def __init__(self, title: str, total: int) -> None:
+    def __init__(
+        self, title: str, total: int, expected_seconds: float = 0, deadline: float | None = None
+    ) -> None:
         self._running: dict[Job, _Status] = {}
-        self._ended, self._total = 0, total
+        self._ended, self._total, self._deadline = 0, total, deadline
+        self._is_weighted = expected_seconds > 0
+        self._pace = Pace(expected_seconds or total)
         self._bar = rich.progress.Progress(
             rich.progress.TextColumn(title),
             rich.progress.BarColumn(),
-            rich.progress.MofNCompleteColumn(),
+            rich.progress.TextColumn("{task.fields[count]}"),
             rich.progress.TimeElapsedColumn(),
+            rich.progress.TextColumn("{task.fields[left]}"),
         )
-        self._task = self._bar.add_task(title, total=total)
+        self._task = self._bar.add_task(title, total=None if deadline else total)
         self._live = Live(console=messages, get_renderable=self._render, transient=True)
         self._closed = threading.Event()
+
+    @classmethod
+    def of(cls, queue: Queue) -> Self:
+        """Return the display of a queue."""
+        optional = getattr(queue, "expected_seconds", 0), getattr(queue, "deadline", None)
+        return cls(queue.title, queue.total, *optional)
 
     def __enter__(self) -> Self:
         if messages.is_terminal:
@@ -76,12 +89,23 @@ class Display:
         """Count the job as ended. A terminal gets a line only for a failure."""
         self._running.pop(job, None)
         self._ended += 1
-        self._bar.update(self._task, completed=self._ended)
+        self._pace.advance(job.needs.seconds if self._is_weighted else 1)
         if failure or not messages.is_terminal:
             outcome = f"failed with {failure.message}" if failure else outcome
-            messages.print(f"[{self._ended}/{self._total}] {job.title}: {outcome}")
+            left = f" ({words})" if (words := self._time_left()) and not failure else ""
+            messages.print(f"[{self._count()}] {job.title}: {outcome}{left}")
+
+    def _count(self) -> str:
+        return str(self._ended) if self._deadline else f"{self._ended}/{self._total}"
+
+    def _time_left(self) -> str:
+        if self._deadline:
+            return f"{duration(self._deadline - time.monotonic())} left"
+        return str(self._pace)
 
     def _render(self) -> Group:
+        count, left = self._count(), self._time_left()
+        self._bar.update(self._task, completed=self._ended, count=count, left=left)
         longest_silent = sorted(self._running.values(), key=lambda each: -each.silent_minutes)
         lines = [Text(f"  {status}", "dim", no_wrap=True) for status in longest_silent[:_SHOWN]]
         return Group(self._bar, *lines)

@@ -12,7 +12,11 @@ from trainables.worker.job import Job, Progress
 
 
 class Queue(Protocol):
-    """Hands out jobs, and hears how they go."""
+    """Hands out jobs, and hears how they go.
+
+    Two optional attributes improve the display's time left: `expected_seconds`, the sum of its
+    jobs' estimates, or `deadline`, the `time.monotonic()` at which it ends whatever its `total`.
+    """
 
     title: str
     total: int
@@ -53,6 +57,7 @@ class CellQueue:
         self._waiting = deque(sorted(jobs, key=lambda job: job.needs.seconds, reverse=True))
         self._on_change = on_change
         self.total = len(jobs)
+        self.expected_seconds = sum(job.needs.seconds for job in jobs)
 
     def take(self) -> Job | None:
         """Return the longest cell that is left."""

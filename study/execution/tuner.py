@@ -36,7 +36,7 @@ def run_queue(queue: Queue, capacity: Capacity, environment: Mapping[str, str]) 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     seconds = capacity.resources.seconds_allowed
     trainable = tune.with_parameters(train, environment=environment, seconds_allowed=seconds)
-    with Display(queue.title, queue.total) as display, tempfile.TemporaryDirectory() as scratch:
+    with Display.of(queue) as display, tempfile.TemporaryDirectory() as scratch:
         dispatcher = Dispatcher(queue, display, replace(capacity, nodes=live_nodes()))
         trials = _Trials(dispatcher, queue)
         tune.Tuner(

@@ -7,17 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from search_spaces.built_in import study_file, study_names
 from search_spaces.schema.outputs import with_figures
 from search_spaces.schema.settings import Recipe, SettingsRule
 from search_spaces.schema.space import Space, read_space
-from search_spaces.schema.study import (
-    MethodEntry,
-    Study,
-    read_study,
-    split_method,
-    study_file,
-    study_names,
-)
+from search_spaces.schema.study import MethodEntry, Study, read_study, split_method
 from study.planning.checks import check_options, check_study
 from study.planning.options import Options
 from study.planning.rows import Row, rows_of

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from search_spaces.schema.study import study_names
+from search_spaces.built_in import study_names
 from study.datasets import demo
 from study.planning.options import Options
 from study.planning.plan import Planner

@@ -73,7 +73,9 @@ def test_ctrl_c_then_the_same_command_finishes_with_the_numbers_of_a_run_without
     out, err = second.communicate()
     assert second.returncode == 0, err
     assert re.fullmatch(
-        r". cells to train.*\n(\[./.\] .*: done\n)+\nWritten to .*\nEvery study .*\n", err
+        r". cells to train.*\n(\[./.\] .*: done( \(about .* left\))?\n)+"
+        r"\nWritten to .*\nEvery study .*\n",
+        err,
     ), err
     assert any(resumable.values())
     for key, history in resumable.items():

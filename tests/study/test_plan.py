@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from search_spaces.built_in import study_names
 from search_spaces.schema.settings import FOLDER, stored_rules
-from search_spaces.schema.study import study_names
 from study.datasets import demo
 from study.datasets.catalogue import CATALOGUE
 from study.planning.checks import skipped_keys

@@ -35,10 +35,22 @@ class Progress:
 class Job:
     """A cell or a select stage, with the place for its results and its expected cost."""
 
-    def __init__(self, work: Cell | Selection, results: Path, title: str, needs: Needs) -> None:
+    def __init__(
+        self,
+        work: Cell | Selection,
+        results: Path,
+        title: str,
+        needs: Needs,
+        seconds_allowed: float | None = None,
+    ) -> None:
         self.work, self.results, self.title, self.needs = work, results, title, needs
         self.folder: Folder = work.folder(results)
         self.uses_gpu = work.method.uses_gpu
+        self.seconds_allowed = seconds_allowed
+
+    def time_limit(self, of_command: float | None) -> float | None:
+        """Return the seconds after which the job fails: its own limit, or the command's if less."""
+        return min(filter(None, [self.seconds_allowed, of_command]), default=None)
 
     def run(
         self, data: Any, device: torch.device, listener: Callable[[Progress], None]
