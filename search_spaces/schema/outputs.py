@@ -54,6 +54,8 @@ class Claim(Schema):
     metric: Metric | None = None
     """By default the one that chooses epochs."""
     over: Unit = "seeds"
+    added: bool = False
+    """In a study that follows a paper: the claim is the study's own, and not the paper's."""
 
     def margin_around(self, mean: float) -> float:
         """Return the margin in the metric's units, beside a row that has this mean."""

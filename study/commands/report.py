@@ -1,16 +1,17 @@
-"""Reads the studies from MLflow, draws them, and writes and publishes what was drawn."""
+"""Reads the studies from MLflow, draws those that changed, and writes and publishes them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, NoReturn, Self
+from typing import NamedTuple, NoReturn
 
-from study.commands.tables import show_study, write_files
+from study.commands.drawn import Drawn, code_version, digests_of, last_drawn
+from study.commands.tables import show_printout, write_files
 from study.commands.view import View
 from study.display.console import messages
-from study.report.figures.files import figure_files, not_drawn
 from study.report.figures.styles import Style, styles_of
 from study.report.files import TABLE, table_files
-from study.report.page import render_page
+from study.report.page.printout import printout_of
+from study.report.page.records import Printout
 from study.results.folder import FolderInUse, Results
 from study.results.study_record import StudyRecord
 from study.tracking import outputs, ui
@@ -28,34 +29,26 @@ class _Drawing(NamedTuple):
     record: StudyRecord
     styles: dict[str, Style]
     version: str
-
-    @classmethod
-    def of(cls, shown: StudyRecord, stored: StudyRecord, styles: Mapping[str, Style]) -> Self:
-        plans = [each for plan in stored.plans for each in plan.with_earlier()]
-        own = {row.label: styles[row.label] for plan in plans for row in plan.rows}
-        has_figures = stored.searches or any(plan.figures for plan in stored.plans)
-        return cls(shown, own, content_key([stored.version, own if has_figures else {}]))
+    view: str
 
 
 def report(store: Store, names: Iterable[str], view: View | None = None) -> None:
-    """Print and redraw these studies, and then write the page of every study."""
-    stored = read_studies(store)
-    studies = (view or View()).apply(stored, store.results)
-    styles = styles_of(studies.values())
-    figures = {}
-    for name in filter(studies.__contains__, names):
-        show_study(studies[name])
-        drawing = _Drawing.of(studies[name], stored[name], styles)
-        figures[name] = _draw(store, drawing, write=True)
-        for line in not_drawn(studies[name]):
+    """Print these studies, redraw whichever changed, and bring the page of every study up to date.
+
+    With a `view`, the named studies are redrawn whether or not they changed.
+    """
+    drawings, drawn = _drawings(store, view or View()), {}
+    for name in filter(drawings.__contains__, names):
+        kept = None if view else _unchanged(store, drawings[name])
+        printout = kept.page.printout if kept else printout_of(drawings[name].record)
+        show_printout(printout)
+        drawn[name] = kept or _draw(store, drawings[name], printout, write=True)
+        for line in drawn[name].page.not_drawn:
             messages.print(line)
-        messages.print(f"\nWritten to {store.results.root / name}")
-    for name in sorted(studies.keys() - figures.keys()):
-        drawing = _Drawing.of(studies[name], stored[name], styles)
-        figures[name] = _figures_of_another_study(store, drawing)
-    page = render_page([(record, figures[name]) for name, record in studies.items()])
-    write_files(store.results.root, {PAGE: page})
-    outputs.publish_page(store, page)
+        messages.print(f"\n{'Unchanged in' if kept else 'Written to'} {store.results.root / name}")
+    for name in sorted(drawings.keys() - drawn.keys()):
+        drawn[name] = _another_study(store, drawings[name])
+    _write_page(store, [drawn[name] for name in drawings], always=view is not None)
     messages.print(f"Every study is on one page: {store.results.root / PAGE}")
 
 
@@ -86,46 +79,111 @@ def open_ui(results: Results, port: int) -> NoReturn:
     ui.check_port(port)
     with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
         mirror_all(store)
-        studies = View().apply(read_studies(store), results)
-        styles = styles_of(studies.values())
-        for name, record in studies.items():
-            if not outputs.published_files(store, name):
-                _draw(store, _Drawing.of(record, record, styles), write=False)
+        publish_missing(store)
     ui.serve(results, port)
 
 
-def _draw(store: Store, drawing: _Drawing, *, write: bool) -> dict[str, bytes]:
-    """Draw a study, publish its files and perhaps write them. Return what the page shows."""
-    record, styles, version = drawing
-    files = table_files(record) | figure_files(record, styles)
-    folder = store.results.root / record.name
-    if write:
-        write_files(folder, files)
-    stale = outputs.publish(store, record.name, files, version, files.get(TABLE))
-    if write:
-        for name in stale:
-            (folder / name).unlink(missing_ok=True)
-    return {name: files[name] for name in _pictures(files)}
+def publish_missing(store: Store, progress: Callable[[str], None] = lambda name: None) -> None:
+    """Draw into MLflow each study that it has no files of. `progress` is told each one's name."""
+    for name, drawing in _drawings(store, View()).items():
+        if not outputs.published_files(store, name):
+            progress(name)
+            _draw(store, drawing, printout_of(drawing.record), write=False)
 
 
-def _figures_of_another_study(store: Store, drawing: _Drawing) -> dict[str, bytes]:
-    """Return the pictures of a study that was not asked for, redrawing it only if it changed.
+def _drawings(store: Store, view: View) -> dict[str, _Drawing]:
+    stored = read_studies(store)
+    shown = view.apply(stored, store.results)
+    styles = styles_of(shown.values())
+    options = [view.against, view.metrics, view.figures]
+    drawings = {}
+    for name, record in stored.items():
+        plans = [each for plan in record.plans for each in plan.with_earlier()]
+        own = {row.label: styles[row.label] for plan in plans for row in plan.rows}
+        version = content_key([record.version, code_version(), own if _has_figures(record) else {}])
+        drawings[name] = _Drawing(
+            shown[name], own, version, content_key(options) if any(options) else ""
+        )
+    return drawings
+
+
+def _has_figures(record: StudyRecord) -> bool:
+    return bool(record.searches) or any(plan.figures for plan in record.plans)
+
+
+def _unchanged(store: Store, drawing: _Drawing) -> Drawn | None:
+    """Return a study's last drawing, if drawing it again would give the files that it has.
+
+    A user's own metric may read anything, so a study that has one is always drawn again.
+    """
+    name = drawing.record.name
+    drawn = last_drawn(store.results, name, drawing.version)
+    if drawn is None or drawn.view or drawing.record.own_metrics:
+        return None
+    if (files := drawn.files_in(store.results.root / name)) is None:
+        return None
+    if not _is_published(store, drawn):
+        outputs.publish(store, name, files, drawn.stamp, files.get(TABLE))
+    return drawn
+
+
+def _is_published(store: Store, drawn: Drawn) -> bool:
+    name = drawn.page.name
+    is_current = outputs.published_version(store, name) == drawn.stamp
+    return is_current and set(outputs.published_files(store, name)) >= set(drawn.digests)
+
+
+def _another_study(store: Store, drawing: _Drawing) -> Drawn:
+    """Return the drawing of a study that was not asked for, redrawing it only if it changed.
 
     It changes when another study trains a cell that the two share.
     """
-    record, _, version = drawing
-    folder = store.results.root / record.name
-    published = outputs.published_files(store, record.name)
-    files = [folder / name for name in _pictures(published)]
-    drawn_from = outputs.published_version(store, record.name)
-    if published and drawn_from == version and all(file.is_file() for file in files):
-        return {file.name: file.read_bytes() for file in files}
-    messages.print(f"Redrawing {record.name} for the page")
+    name = drawing.record.name
+    drawn = last_drawn(store.results, name, drawing.version)
+    if drawn and _is_published(store, drawn):
+        return drawn
+    if drawn := _unchanged(store, drawing):
+        return drawn
+    messages.print(f"Redrawing {name} for the page")
+    folder = store.results.root / name
     # Files that this store did not draw may be all that is left of cells that it never had.
-    may_write = folder.is_dir() and (drawn_from is not None or not any(folder.glob("*.*")))
-    return _draw(store, drawing, write=may_write)
+    was_drawn_here = outputs.published_version(store, name) is not None
+    may_write = folder.is_dir() and (was_drawn_here or not any(folder.glob("*.*")))
+    return _draw(store, drawing, printout_of(drawing.record), write=may_write)
 
 
-def _pictures(names: Iterable[str]) -> list[str]:
-    """Return the names of the PNG files and of their captions."""
-    return [name for name in names if name.endswith((".png", ".txt"))]
+def _draw(store: Store, drawing: _Drawing, printout: Printout, *, write: bool) -> Drawn:
+    """Draw a study, publish its files, perhaps write them, and remember what was drawn."""
+    from study.report.page.study import study_page
+
+    record, styles, version, view = drawing
+    files, left_out = table_files(record), []
+    if _has_figures(record):  # Matplotlib is slow to import
+        from study.report.figures.files import figure_files, not_drawn
+
+        files |= figure_files(record, styles)
+        left_out = not_drawn(record)
+    page = study_page(record, printout, files, left_out)
+    drawn = Drawn(version=version, view=view, digests=digests_of(files), page=page)
+    folder = store.results.root / record.name
+    if write:
+        write_files(folder, files)
+    stale = outputs.publish(store, record.name, files, drawn.stamp, files.get(TABLE))
+    if write:
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
+    drawn.save(store.results)
+    return drawn
+
+
+def _write_page(store: Store, studies: Sequence[Drawn], *, always: bool) -> None:
+    """Write and publish the page, unless it already shows these very drawings."""
+    file = store.results.root / PAGE
+    version = content_key([[each.stamp, each.digests] for each in studies])
+    page = file.read_bytes() if file.exists() else b""
+    if always or version.encode() not in page:
+        from study.report.page.render import render_page
+
+        page = render_page([each.page for each in studies], version)
+        write_files(store.results.root, {PAGE: page})
+    outputs.publish_page(store, page)

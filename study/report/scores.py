@@ -19,6 +19,18 @@ from study.results.study_record import StudyRecord
 from trainables.metrics import COSTS
 from trainables.storage.records import CellResult, Part
 
+ORDER = "[order]"
+
+
+def order_mark(*versions: RowRecord) -> str:
+    """Return what follows a row's name, wherever it is shown, if it uses the order of the pairs."""
+    return f" {ORDER}" if any(row.uses_order for row in versions) else ""
+
+
+def marked_title(row: RowRecord) -> str:
+    """Return a row's title, with its mark if it uses the order of the pairs."""
+    return row.title + order_mark(row)
+
 
 @dataclass(frozen=True, eq=False)
 class RowScores:

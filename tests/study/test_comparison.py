@@ -27,7 +27,7 @@ def test_the_comparison_has_every_row_and_one_page_holds_every_study(quick, cli,
 
     assert cli("weighting", "--inline", "--results", results).status == 0
     page = (results / "report.html").read_bytes()
-    assert page.index(b"RCL beats MSCL") < page.index(b"Head recall") < page.index(b"image/png")
+    assert page.index(b"RCL beats MSCL") < page.index(b"Head recall") < page.index(b"image/webp")
     store = Store(Results.at(results))
     assert store.read_bytes(store.runs["page"]["report.html"], "report.html") == page
 

@@ -5,8 +5,8 @@ import shutil
 from dataclasses import replace
 from itertools import pairwise
 from typing import get_args
-from unittest.mock import Mock
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,12 +44,12 @@ FIGURES = {
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    """Matplotlib takes a second a figure, so leave the files empty. Lists the charts drawn."""
+    """Matplotlib takes a second a figure, so leave them blank. Lists the charts drawn."""
     charts = []
 
     def blank(chart, frame):
         charts.append(chart)
-        return Mock()
+        return matplotlib.figure.Figure((0.1, 0.1))
 
     monkeypatch.setattr("study.report.figures.drawing._figure", blank)
     return charts

@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from study.commands.tables import show_study
-from study.report.page import render_page
 from study.report.statistics.claims import claims_frame, claims_table, findings
 from study.report.tables import formats
 from study.report.tables.build import build_table
@@ -54,6 +52,7 @@ def test_a_table_marks_the_best_the_second_and_the_gains_that_are_real():
     assert section.emphasis == {(1, 1): "best", (2, 1): "second"}
     assert any("paired by repeat over 3 seeds" in note and "Holm" in note for note in section.notes)
     assert "**0.0700 ± 0.0099**" in formats.markdown(build_table(record))
+    assert "| *0.0650 ± 0.0087* |" in formats.markdown(build_table(record))
     assert r"\underline{0.0650 $\pm$ 0.0087}" in latex(build_table(record))
     line = table_frame(record).iloc[1]
     assert line.p_holm == pytest.approx(2 * line.p)
@@ -110,7 +109,7 @@ def test_names_stay_text_in_the_terminal_markdown_and_csv(text, capsys):
     for table in (build_table(record), claims_table(record, findings(record))):
         tokens = MarkdownIt("commonmark").enable("table").parse(formats.markdown(table))
         inline = [child for token in tokens for child in token.children or []]
-        assert {each.content for each in inline if each.type != "text"} <= {"", "<ins>", "</ins>"}
+        assert {each.content for each in inline if each.type != "text"} <= {""}
         assert text in [child.content for child in inline]
 
     safe = "'=1+1" if text == "=1+1" else text
@@ -118,27 +117,6 @@ def test_names_stay_text_in_the_terminal_markdown_and_csv(text, capsys):
     assert [frame.method[0], frame.dataset[0], frame.against[0]] == [safe] * 3
     assert frame.difference[0] == pytest.approx(0.0004)
     assert pd.read_csv(io.BytesIO(formats.csv(claims_frame(findings(record))))).claim[0] == safe
-
-
-class Page(HTMLParser):
-    def __init__(self, record):
-        super().__init__()
-        self.tags, self.links, self.texts = [], [], []
-        self.feed(render_page([(record, {"a.png": b"png"})]).decode())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, [name for name, _ in attrs]))
-        self.links += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-@pytest.mark.parametrize("text", AWKWARD)
-def test_names_stay_text_on_the_page_which_links_to_nothing_outside(text):
-    page = Page(awkward(text))
-    assert page.tags == Page(awkward("plain")).tags and text in page.texts
-    assert all(link.startswith(("#", "data:")) for link in page.links)
 
 
 def test_latex_escapes_every_special_character():
@@ -233,7 +211,9 @@ def test_earlier_rows_follow_the_current_ones_and_play_no_part_in_claims(capsys)
 
 
 @pytest.mark.slow
-def test_reports_import_neither_torch_nor_mlflow_nor_optuna():
-    code = "import sys, study.report.page, study.commands.tables; print(*sys.modules)"
+def test_reports_import_neither_torch_nor_mlflow_nor_optuna_nor_matplotlib():
+    code = "import sys, study.report.page.render, study.commands.tables; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert "study.report.page" in loaded and not {"torch", "mlflow", "optuna"} & set(loaded)
+    assert "study.report.page" in loaded and not {"torch", "mlflow", "optuna", "matplotlib"} & set(
+        loaded
+    )

@@ -54,7 +54,7 @@ def test_the_page_of_a_rebuilt_store_keeps_the_other_studies_figures(quick, cli,
     cli("weighting", "--inline", "--results", results)
     copy = shutil.copytree(results, results.with_name("copy"), ignore=shutil.ignore_patterns(lost))
     quick(*PAIR, "--seeds", 1, "--results", copy)
-    assert 'alt="weighting: weighting.png"' in (copy / "report.html").read_text()
+    assert 'aria-label="weighting: weighting"' in (copy / "report.html").read_text()
 
 
 def test_the_ui_of_a_rebuilt_store_has_the_tables(quick, cli, results, monkeypatch):

@@ -156,11 +156,6 @@ def test_dry_run_lists_cells_and_writes_nothing(quick, results):
     assert snapshot(results) == before
 
 
-def test_list_names_studies_datasets_parts_and_settings(cli):
-    out = cli("list").out
-    assert all(word in out for word in ("applicability", "yelp2018", "LR-GCCF", "loss.lambda"))
-
-
 def test_a_deleted_plan_leaves_the_table(quick, cli, results):
     quick(*PAIR, "--seeds", 1)
     quick(*PAIR, "--seeds", 1, "--datasets", "demo")

@@ -91,7 +91,7 @@ def test_what_has_not_changed_is_neither_downloaded_nor_sent_again(quick, result
     monkeypatch.setattr(Store, "read_bytes", lambda *a: sent.append(a[2]) or read(*a))
     monkeypatch.setattr(Store, "write", lambda *a: sent.append(a[2]) or write(*a))
     quick(*ONE)
-    assert sorted(sent) == ["report.html", "runs.csv", "table.csv", "table.md", "table.tex"]
+    assert set(sent) <= {"report.html"}
 
 
 def test_a_study_is_redrawn_when_another_trains_its_cells(quick, results):

@@ -8,6 +8,8 @@ from study.report.figures.styles import Style
 
 REFERENCE = "chance"
 """A series of this name is drawn as a plain grey line."""
+LAYOUT = "Layout"
+"""The key in a PNG file's metadata that says, in JSON, where its panels and legend entries are."""
 
 
 @dataclass(frozen=True)

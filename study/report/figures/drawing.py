@@ -1,6 +1,7 @@
 """Draws a chart at the width of a paper's column or page, with its caption in files beside it."""
 
 import io
+import json
 import math
 import re
 import textwrap
@@ -13,8 +14,9 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
-from study.report.figures.chart import REFERENCE, Chart
+from study.report.figures.chart import LAYOUT, REFERENCE, Chart
 from study.report.figures.styles import DASHES, Style, assign
 from study.report.tables import formats
 from study.report.tables.latex import figure_float
@@ -46,15 +48,37 @@ def render(name: str, chart: Chart) -> dict[str, bytes]:
     files = {f"{name}.csv": formats.csv(frame), f"{name}.txt": f"{chart.caption}\n".encode()}
     with matplotlib.style.context(["default", _STYLE]):
         figure = _figure(chart, frame)
-        for ending, metadata in [("png", {}), ("pdf", {"CreationDate": None})]:
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")  # it is settled
+        metadata: Any = {
+            "png": {LAYOUT: json.dumps(_layout(figure))},
+            "pdf": {"CreationDate": None},
+        }
+        for ending in ("png", "pdf"):
             buffer = io.BytesIO()
-            figure.savefig(buffer, format=ending, dpi=250, metadata=metadata)
-            figure.set_layout_engine("none")  # the first file has settled the layout
+            figure.savefig(buffer, format=ending, metadata=metadata[ending])
             files[f"{name}.{ending}"] = buffer.getvalue()
     # A path cannot be escaped, so a folder with other characters is left to \graphicspath.
     path = f"{chart.study}/{name}.pdf" if re.fullmatch(r"[\w.-]+", chart.study) else f"{name}.pdf"
     is_wide = _grid(chart, frame)[2] > COLUMN_INCHES
     return files | {f"{name}.tex": figure_float(path, chart.caption, wide=is_wide).encode()}
+
+
+def _layout(figure: Figure) -> dict[str, list[list[int]]]:
+    """Return the left, top, width and height in pixels of each panel and each legend entry."""
+    panels = [box for axes in figure.axes if (box := axes.get_tightbbox())]
+    entries = []
+    for legend in figure.legends:
+        for text in legend.texts:
+            box, em = text.get_window_extent(), float(text.get_fontsize()) * figure.dpi / 72
+            left = box.x0 - (legend.handlelength + legend.handletextpad) * em
+            entries.append(Bbox.from_extents(left, box.y0, box.x1, box.y1))
+
+    def pixels(box: Bbox) -> list[int]:
+        box = box.padded(3)
+        return [round(n) for n in (box.x0, figure.bbox.height - box.y1, box.width, box.height)]
+
+    return {"panels": list(map(pixels, panels)), "legend": list(map(pixels, entries))}
 
 
 def _grid(chart: Chart, frame: pd.DataFrame) -> tuple[int, int, float]:
@@ -87,7 +111,7 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
         panel_inches = 0.7 + 0.13 * frame.groupby("panel").x.nunique().max()
     panel_inches += 0.12 * sum(max(text.count("\n") for text in texts) for texts in across)
     height = panel_inches * rows + 0.1 + 0.145 * math.ceil(len(names) / legend_columns)
-    figure, legend = Figure((width, height), layout="constrained"), {}
+    figure, legend = Figure((width, height), dpi=250, layout="constrained"), {}
     panels = frame.groupby(["panel", "x_label", "y_label"], sort=False)
     for place, ((panel, x_label, y_label), points) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, place, title=_wrapped(panel, letters))

@@ -14,7 +14,7 @@ from study.display.names import dataset_title
 from study.report.figures.chart import Chart, Point
 from study.report.groups import AXES, GROUPED_BY
 from study.report.measures import group_metrics, groupings
-from study.report.scores import RowScores
+from study.report.scores import RowScores, marked_title, order_mark
 from study.report.tables.notes import GROUP_NOTES
 from study.results.records import PlanRecord
 from trainables.metrics import COSTS, STORED, cutoff
@@ -42,7 +42,7 @@ def row_point(
         dataset_title(scores.plan),
         *labels,
         method=row.label,
-        series=", ".join([row.label, *others]),
+        series=", ".join([row.label, *others]) + order_mark(row),
         x=x if is_number else str(x),
         mean=statistics.fmean(values) if whole else None,
         std=statistics.stdev(values) if whole and not scores.one_run else None,
@@ -101,7 +101,7 @@ def heat_map(figure: Figure, rows: Sequence[RowScores]) -> Chart:
             continue
         name = ", ".join([scores.row.label, *(f"{_axis(k)}={v}" for k, v in others.items())])
         for point in score_points(figure, scores, _axis(figure.x), x, ""):
-            panel = f"{point.panel}: {name}, {point.y_label}"
+            panel = f"{point.panel}: {name}{order_mark(scores.row)}, {point.y_label}"
             points.append(replace(point, panel=panel, y_label=_axis(figure.y), series=str(y)))
     return Chart("", points, "heatmap")
 
@@ -134,7 +134,9 @@ def cost(figure: Figure, rows: Sequence[RowScores]) -> Chart:
 def by_row(figure: Figure, rows: Sequence[RowScores]) -> Chart:
     """Each row's metrics, one row above another."""
     points = [
-        point for scores in rows for point in score_points(figure, scores, "", scores.row.title, "")
+        point
+        for scores in rows
+        for point in score_points(figure, scores, "", marked_title(scores.row), "")
     ]
     return Chart("", [replace(p, x_label=p.y_label, y_label="") for p in points], "rows")
 

@@ -11,6 +11,8 @@ from study.display.names import dataset_title
 from study.report.figures.chart import Chart, Point
 from study.report.figures.drawing import render
 from study.report.figures.styles import Style
+from study.report.scores import marked_title
+from study.report.tables.notes import order_notes
 from study.report.tables.trials import RowSearch
 
 ByRow = Mapping[tuple[str, str], Sequence[RowSearch]]
@@ -23,10 +25,13 @@ def search_figures(searches: Sequence[RowSearch], styles: Mapping[str, Style]) -
         return {}
     by_row = defaultdict(list)
     for each in searches:
-        by_row[dataset_title(each.plan), each.row.title].append(each)
+        by_row[dataset_title(each.plan), marked_title(each.row)].append(each)
     charts = {"history": _history(searches), "importance": _importance(by_row)}
-    for (_, title), group in by_row.items():
-        name = re.sub(r"[^\w.=-]+", "-", f"slices-{group[0].plan.dataset}-{title}").strip("-")
+    for group in by_row.values():
+        first = group[0]
+        name = re.sub(r"[^\w.=-]+", "-", f"slices-{first.plan.dataset}-{first.row.title}").strip(
+            "-"
+        )
         charts[name] = _slices(group)
     files: dict[str, bytes] = {}
     for name, chart in charts.items():
@@ -37,11 +42,12 @@ def search_figures(searches: Sequence[RowSearch], styles: Mapping[str, Style]) -
 def _history(searches: Sequence[RowSearch]) -> Chart:
     points = []
     for each in searches:
-        labels = each.place, "trial", f"best {each.score_title}", each.row.label, each.row.title
+        series = marked_title(each.row)
+        labels = each.place, "trial", f"best {each.score_title}", each.row.label, series
         scores = [trial.value or 0 if trial.state == "complete" else 0 for trial in each.trials]
         for number, best in enumerate(itertools.accumulate(scores, max)):
             points.append(Point(*labels, number, best or None))
-    return Chart("The best score so far", points, "curves")
+    return Chart("The best score so far", points, "curves", note=_note(searches))
 
 
 def _importance(by_row: ByRow) -> Chart:
@@ -54,7 +60,8 @@ def _importance(by_row: ByRow) -> Chart:
         means = {key: statistics.fmean(shares.get(key, 0) for shares in found) for key in keys}
         labels = f"{dataset}\n{title}", "importance", "", group[0].row.label, title
         points += [Point(*labels, key, means[key]) for key in sorted(keys, key=lambda k: -means[k])]
-    return Chart("How much each setting matters (PED-ANOVA)", points, "bars")
+    note = _note([group[0] for group in by_row.values()])
+    return Chart("How much each setting matters (PED-ANOVA)", points, "bars", note=note)
 
 
 def _slices(group: Sequence[RowSearch]) -> Chart:
@@ -69,4 +76,9 @@ def _slices(group: Sequence[RowSearch]) -> Chart:
                     x = str(value) if span.choices else value
                     points.append(Point(*labels, state, x, trial.value))
     log_x = [key for key, span in first.ranges.items() if span.log]
-    return Chart(f"{first.row.title}: each trial, by each setting", points, "scatter", log_x)
+    title = f"{marked_title(first.row)}: each trial, by each setting"
+    return Chart(title, points, "scatter", log_x, _note(group))
+
+
+def _note(searches: Sequence[RowSearch]) -> str:
+    return " ".join(order_notes(each.row for each in searches))

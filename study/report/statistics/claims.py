@@ -13,10 +13,17 @@ from numpy.typing import ArrayLike
 
 from search_spaces.schema.outputs import Claim
 from study.display.names import dataset_title
-from study.report.scores import RowScores, caveats, contrast, current_scores, recipe_columns
+from study.report.scores import (
+    RowScores,
+    caveats,
+    contrast,
+    current_scores,
+    order_mark,
+    recipe_columns,
+)
 from study.report.statistics.inference import LEVEL, Effect, Part, Verdict, judge
 from study.report.tables.build import study_title
-from study.report.tables.notes import OVER_USERS, recipe_notes
+from study.report.tables.notes import OVER_USERS, order_notes, recipe_notes
 from study.report.tables.table import Section, Table
 from study.results.records import PlanRecord
 from study.results.study_record import StudyRecord
@@ -125,7 +132,11 @@ def _comparisons(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterat
                 lower_is_better = bool(row and row.plan.look(metric).lower_is_better)
                 claims_better = pairs is claim.beats
                 bounds = _BELOW_ZERO if claims_better == lower_is_better else _ABOVE_ZERO
-            yield Part(f"{first} minus {second}", effect, *bounds)
+            names = [
+                name + (order_mark(each.row) if each else "")
+                for name, each in [(first, row), (second, other)]
+            ]
+            yield Part(" minus ".join(names), effect, *bounds)
 
 
 def _lines(
@@ -142,7 +153,8 @@ def _lines(
             others = [f"{name}={v}" for name, v in each.row.swept.items() if name != key]
             lines[", ".join([each.row.label, *others])].append(each)
         for name, line in lines.items():
-            yield name, key, bounds, sorted(line, key=lambda each: each.row.swept[key])
+            marked = name + order_mark(*(each.row for each in line))
+            yield marked, key, bounds, sorted(line, key=lambda each: each.row.swept[key])
 
 
 def _trends(claim: Claim, rows: Sequence[RowScores], metric: str) -> Iterator[Part]:
@@ -170,7 +182,7 @@ def claims_table(record: StudyRecord, found: Sequence[Finding]) -> Table:
     for plan in record.plans:
         own = [each for each in found if each.dataset == dataset_title(plan)]
         rows = [[each.claim, each.verdict, each.evidence, each.part.name] for each in own]
-        notes = [METHOD, *recipe_notes(plan)]
+        notes = [METHOD, *recipe_notes(plan), *order_notes(plan.rows)]
         if any(each.effect and each.effect.over == "users" for each in own):
             notes.append(OVER_USERS)
         if caveats(plan):

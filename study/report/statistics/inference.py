@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from search_spaces.schema.outputs import Unit
 
@@ -83,6 +83,8 @@ def unpaired_p(first: Sequence[float], second: Sequence[float]) -> float | None:
     """Return the p-value of a two-sided unpaired t-test, or None if neither row varies."""
     if not (_varies(first) or _varies(second)):
         return None
+    from scipy import stats  # slow to import, and few studies ask for this test
+
     # `ttest_ind` gives the same value, but warns when one of the rows is constant.
     summaries = [(np.mean(each), np.std(each, ddof=1), len(each)) for each in (first, second)]
     return float(stats.ttest_ind_from_stats(*summaries[0], *summaries[1]).pvalue)

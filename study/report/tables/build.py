@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from study.report.scores import PlanScores, RowScores, all_scores
+from study.report.scores import PlanScores, RowScores, all_scores, order_mark
 from study.report.statistics.gains import Gain, gains
 from study.report.statistics.inference import LEVEL
 from study.report.tables import notes
@@ -34,7 +34,7 @@ def row_marks(versions: Iterable[RowScores]) -> str:
     capped = any(scores.capped for scores in rows)
     guessed = any(scores.plan.has_settings and scores.row.guesses for scores in rows)
     marks = (notes.CAPPED if capped else "") + (notes.GUESSED if guessed else "")
-    return f" {marks}" if marks else ""
+    return order_mark(*(scores.row for scores in rows)) + (f" {marks}" if marks else "")
 
 
 def group_headings(rows: Sequence[RowScores]) -> dict[int, str]:
@@ -77,7 +77,7 @@ def _section(plan_scores: PlanScores) -> Section:
         if any(metric in scores.row.paper for scores in rows):
             printed, differences = zip(*(_paper(scores, metric) for scores in rows), strict=True)
             columns += [("Paper", list(printed)), ("Diff.", list(differences))]
-        blocks.append(range(first, len(columns)))
+        blocks.append(list(range(first, len(columns))))
     columns.append(("Seeds", [_seeds(scores) for scores in rows]))
     header, cells = zip(*columns, strict=True)
     return Section(

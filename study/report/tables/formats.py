@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 from rich.text import Text
 
-from study.display.console import output, print_table
+from study.display.console import COLUMN_GAP, output, print_table, print_wrapped
 from study.display.spreadsheet import as_text
-from study.report.tables.table import Section, Table
+from study.report.tables.table import SECOND_PLACE, Section, Table
 
 _TERMINAL_STYLES = {
     kind: partial(Text, style=style)
@@ -18,7 +18,7 @@ _TERMINAL_STYLES = {
 }
 _MARKDOWN_STYLES = {
     "best": "**{}**".format,
-    "second": "<ins>{}</ins>".format,
+    "second": "*{}*".format,
     "heading": "*{}*".format,
 }
 
@@ -41,7 +41,8 @@ def styled_rows(
 
 def show(table: Table) -> None:
     """Print a table in the terminal."""
-    output.print(f"\n{table.title}", style="bold")
+    output.print()
+    print_wrapped(table.title, "bold")
     for section in table.sections:
         output.print(f"\n{section.title}", style="bold")
         for place, part in enumerate(section.narrowed(_fits_the_terminal)):
@@ -49,11 +50,12 @@ def show(table: Table) -> None:
                 output.print()
             print_table(part.header, styled_rows(part, str, _TERMINAL_STYLES), numeric=part.numeric)
         for note in section.notes:
-            output.print(note, style="dim")
+            print_wrapped(note, "dim")
 
 
 def _fits_the_terminal(section: Section) -> bool:
-    return not output.is_terminal or sum(width + 2 for width in section.widths) <= output.width
+    width = sum(section.widths) + COLUMN_GAP * (len(section.widths) - 1)
+    return not output.is_terminal or width <= output.width
 
 
 def _markdown_text(text: str) -> str:
@@ -61,7 +63,7 @@ def _markdown_text(text: str) -> str:
 
 
 def markdown(table: Table) -> str:
-    """Return a table as Markdown."""
+    """Return a table as Markdown, which has no underline."""
     lines = [f"## {_markdown_text(table.title)}"]
     for section in table.sections:
         cells = [
@@ -71,7 +73,8 @@ def markdown(table: Table) -> str:
         header, *rows = (f"| {' | '.join(row)} |" for row in cells)
         rule = "|:--|" + ("--:|" if section.numeric else ":--|") * (len(section.header) - 1)
         lines += ["", f"### {_markdown_text(section.title)}", "", header, rule, *rows, ""]
-        lines += [f"- {_markdown_text(note)}" for note in section.notes]
+        notes = [note.replace(SECOND_PLACE, "second in italics") for note in section.notes]
+        lines += [f"- {_markdown_text(note)}" for note in notes]
     lines += [f"\n{_markdown_text(note)}" for note in table.notes]
     return "\n".join(lines) + "\n"
 
@@ -80,3 +83,12 @@ def csv(frame: pd.DataFrame) -> bytes:
     """Return a frame as CSV, in which no text can run as a formula."""
     safe = [[as_text(value) for value in row] for row in frame.to_numpy(object)]
     return pd.DataFrame(safe, columns=frame.columns, dtype=object).to_csv(index=False).encode()
+
+
+def table_csv(table: Table) -> bytes:
+    """Return a table's text as CSV, with each section's title in a first column if it has one."""
+    frames = [pd.DataFrame(each.rows, columns=each.header) for each in table.sections]
+    for frame, section in zip(frames, table.sections, strict=True):
+        if section.title:
+            frame.insert(0, "Dataset", section.title)
+    return csv(pd.concat(frames))

@@ -16,7 +16,7 @@ def runs_frame(record: StudyRecord) -> pd.DataFrame:
     """Return the lines of `runs.csv`: one for each finished repeat and metric."""
     plans = all_scores(record)
     lines = [line for scores in plans for line in _run_lines(scores)]
-    columns = [*_RUN_COLUMNS, *_swept_keys(plans), *_recipe_keys(plans), "note"]
+    columns = [*_RUN_COLUMNS, *_swept_keys(plans), *_recipe_keys(plans), "uses_order", "note"]
     return pd.DataFrame(lines, columns=columns, dtype=object)
 
 
@@ -57,6 +57,7 @@ def _run_lines(plan_scores: PlanScores) -> Iterator[dict[str, Any]]:
                     "cell": cell.key,
                     **row.swept,
                     **recipe_columns(plan),
+                    "uses_order": row.uses_order,
                     "note": plan_scores.note,
                 }
 
@@ -93,5 +94,6 @@ def _table_lines(plan_scores: PlanScores, swept: Sequence[str]) -> Iterator[dict
                 "capped": scores.capped,
                 "guessed": " ".join(scores.row.guesses),
                 **recipe_columns(plan),
+                "uses_order": scores.row.uses_order,
                 "note": plan_scores.note,
             }

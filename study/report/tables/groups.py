@@ -8,9 +8,9 @@ import pandas as pd
 
 from study.report.groups import AXES, Grouping
 from study.report.measures import group_metrics, groupings
-from study.report.scores import PlanScores, RowScores, caveats, current_scores
+from study.report.scores import PlanScores, RowScores, caveats, current_scores, marked_title
 from study.report.tables.build import study_title
-from study.report.tables.notes import GAP, GROUP_NOTES
+from study.report.tables.notes import GAP, GROUP_NOTES, order_notes
 from study.report.tables.table import Emphasis, Section, Table, heading_of, leaders
 from study.results.study_record import StudyRecord
 
@@ -47,7 +47,7 @@ def groups_table(record: StudyRecord) -> Table | None:
 def _section(breakdown: Breakdown) -> Section:
     scores, grouping, metric = breakdown
     look = scores.plan.look(metric)
-    columns = [[row.row.title for row in scores.rows]]
+    columns = [[marked_title(row.row) for row in scores.rows]]
     emphasis: dict[tuple[int, int], Emphasis] = {}
     for group in range(len(grouping.labels)):
         means = [breakdown.mean_and_std(row, group)[0] for row in scores.rows]
@@ -58,7 +58,11 @@ def _section(breakdown: Breakdown) -> Section:
         f"{scores.title}, {heading_of(look)} by the {AXES[grouping.by]}",
         ["Method", *grouping.labels],
         [*(list(line) for line in zip(*columns, strict=True)), sizes],
-        [f"{scores.plan.protocol.caption} Means over seeds.", GROUP_NOTES[grouping.by]],
+        [
+            f"{scores.plan.protocol.caption} Means over seeds.",
+            GROUP_NOTES[grouping.by],
+            *order_notes(scores.plan.rows),
+        ],
         emphasis,
         footer=1,
     )
@@ -83,6 +87,7 @@ def groups_frame(record: StudyRecord) -> pd.DataFrame:
                         "size": grouping.sizes[group],
                         "mean": mean,
                         "std": std,
+                        "uses_order": row.row.uses_order,
                         "note": caveats(scores.plan),
                     }
                 )

@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from study.report.scores import PlanScores, RowScores, recipe_columns
+from study.report.scores import ORDER, PlanScores, RowScores, recipe_columns
 from study.report.statistics.gains import reference_of
 from study.report.statistics.inference import LEVEL
-from study.results.records import PlanRecord
+from study.report.tables.table import SECOND_PLACE
+from study.results.records import PlanRecord, RowRecord
 from trainables.metrics import is_of_lists
 
 GAP, CAPPED, GUESSED = "—", "†", "‡"
 PAIRED, UNPAIRED, BY_USERS, ON_TEST = "*", "°", "§", "¶"
 
 OVER_USERS = "A test over users says nothing of the noise of training."
+ORDER_NOTE = f"{ORDER} Uses the order in which users chose their items, which unmarked rows do not."
 GROUP_NOTES = {
     "users": "The groups have about equally many users.",
     "items": (
@@ -47,6 +49,22 @@ def table_notes(scores: PlanScores) -> list[str]:
     return [note.table for note in _notes(scores) if note.table]
 
 
+def order_notes(rows: Iterable[RowRecord]) -> list[str]:
+    """Return the note on the mark for using order, if any of the rows has that mark."""
+    return [ORDER_NOTE] if any(row.uses_order for row in rows) else []
+
+
+def row_notes(scores: PlanScores) -> list[str]:
+    """Return those of a section's notes that are about single rows."""
+    return [*order_notes(scores.plan.rows), *_about_rows(scores.rows)]
+
+
+def mark_notes(scores: PlanScores) -> list[str]:
+    """Return those of a section's notes that only explain its tests and its printed figures."""
+    tests = _about_tests(scores.plan, scores.rows, "the column") if len(scores.rows) > 1 else []
+    return [*tests, *_about_printed_figures(scores.rows)]
+
+
 def figure_note(plans: Sequence[PlanScores]) -> str:
     """Return what a figure's caption says of its scores."""
     notes = {each.title: [note.figure for note in _notes(each)] for each in plans if each.rows}
@@ -62,7 +80,7 @@ def paper_notes(plans: Sequence[PlanScores], ours: str) -> list[str]:
         notes[scores.title] = [
             plan.protocol.caption,
             f"Means over {seeds} seeds." if seeds > 1 else "One seed.",
-            "Best in bold, second underlined.",
+            f"Best in bold, {SECOND_PLACE}.",
             f"Improvement: the change of {ours} relative to the strongest baseline.",
             "Under ↓, lower is better." if has_lower else "",
             *_about_tests(plan, scores.rows, "the baselines"),
@@ -116,13 +134,14 @@ def _about_the_setup(scores: PlanScores) -> Iterator[Note]:
     plan, rows = scores.plan, scores.rows
     yield from map(Note, _about_data(plan))
     yield from _about_training(plan, rows)
+    yield from (Note(text, text) for text in order_notes(plan.rows))
     yield from map(Note, _about_rows(rows))
 
 
 def _about_gains(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[str]:
     seeds, reference = rows[0].planned, reference_of(rows).row.title
     best = "Best" if all(scores.complete for scores in rows) else "Best finished row"
-    gain = f"{best} in bold, second underlined. Gain: relative to {reference}."
+    gain = f"{best} in bold, {SECOND_PLACE}. Gain: relative to {reference}."
     yield gain if seeds > 1 else f"{gain} One seed allows no test over seeds."
     yield from _about_tests(plan, rows, "the column")
     if plan.unpaired_level and seeds > 1:

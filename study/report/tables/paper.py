@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from search_spaces.schema.ranges import Range
-from study.report.scores import PlanScores, RowScores, current_scores
+from study.report.scores import PlanScores, RowScores, current_scores, marked_title
 from study.report.statistics.gains import improvement, ours_and_baselines
 from study.report.tables.build import gain_text, group_headings, row_marks, study_title
-from study.report.tables.notes import GAP, paper_notes
+from study.report.tables.notes import GAP, order_notes, paper_notes
 from study.report.tables.table import Emphasis, Section, Table, heading_of, leaders
 from study.results.study_record import StudyRecord
 from trainables.metrics import COSTS
@@ -86,7 +86,14 @@ def _settings_section(plan_scores: PlanScores) -> Section:
                 _value(winner.settings[key]) if winner and key in winner.settings else GAP
                 for winner in by_split.values()
             ]
-            lines.append(["" if place else scores.row.title, key, _span(span), ", ".join(chosen)])
+            lines.append(
+                [
+                    "" if place else marked_title(scores.row),
+                    key,
+                    range_text(span),
+                    ", ".join(chosen),
+                ]
+            )
         if scores.cells:
             settings = scores.cells[0].settings.items()
             fixed[scores.row.title] = [f"{k}={_value(v)}" for k, v in settings if k not in ranges]
@@ -95,7 +102,7 @@ def _settings_section(plan_scores: PlanScores) -> Section:
     chosen_title = "Chosen" if len(splits) < 2 else f"Chosen on splits {', '.join(splits)}"
     metric = plan.look(plan.selection_metric).title
     notes = [f"Each row had {plan.trials} trials a split, compared by validation {metric}."]
-    notes += _fixed_notes(fixed)
+    notes += order_notes(plan.rows) + _fixed_notes(fixed)
     header = ["Method", "Setting", "Range", chosen_title]
     return Section(plan_scores.title, header, lines, notes, numeric=False)
 
@@ -116,7 +123,8 @@ def _ranges(scores: RowScores) -> dict[str, Range]:
     return {key: span for key, span in ranges.items() if key in in_effect or not in_effect}
 
 
-def _span(span: Range) -> str:
+def range_text(span: Range) -> str:
+    """Return a search's range, in words."""
     ends: Sequence[str] = [_value(each) for each in span.extremes]
     if span.choices:
         return f"{{{', '.join(ends)}}}"

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from trainables.metrics import Look
 
 Emphasis = Literal["best", "second"]
+SECOND_PLACE = "second underlined"
+Place = Annotated[tuple[int, int], BeforeValidator(lambda key: key.split(","))]
+"""A row and a column. As a key in JSON they are one text."""
 
 
 @dataclass(frozen=True)
@@ -17,8 +22,7 @@ class Section:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
-    emphasis: dict[tuple[int, int], Emphasis] = field(default_factory=dict)
-    """By row and column."""
+    emphasis: dict[Place, Emphasis] = field(default_factory=dict)
     headings: dict[int, str] = field(default_factory=dict)
     """By the row that each stands above."""
     numeric: bool = True

@@ -9,7 +9,7 @@ import tomli_w
 
 from search_spaces.schema.ranges import Range
 from study.display.names import dataset_title
-from study.report.scores import all_scores, recipe_columns
+from study.report.scores import all_scores, marked_title, recipe_columns
 from study.results.records import PlanRecord, RepeatRecord, RowRecord, TrialRecord, Winner
 from study.results.study_record import StudyRecord
 from trainables.metrics import metric_title
@@ -75,7 +75,7 @@ def winner_lines(searches: Sequence[RowSearch]) -> Iterator[str]:
             for key, value in trial.values.items()
         ]
         yield (
-            f"{each.row.title} on {each.place}: trial {trial.number} won with "
+            f"{marked_title(each.row)} on {each.place}: trial {trial.number} won with "
             f"{each.score_title} {trial.value:.4f}\n  {', '.join(values)}"
         )
 
@@ -94,6 +94,7 @@ def trials_frame(searches: Sequence[RowSearch]) -> pd.DataFrame:
             "data.split_seed": each.repeat.split_seed,
             "epochs": len(trial.best_so_far),
             **recipe_columns(each.plan),
+            "uses_order": each.row.uses_order,
             "note": "; ".join(filter(None, [each.note, trial.error])),
         }
         for each in searches
