@@ -1,13 +1,13 @@
 """The committed results are what their own cells give."""
 
-import io
 import re
+import subprocess
 
-import pandas as pd
 import pytest
 
 from study.commands.importing import check_source
 from study.report.files import table_files
+from study.report.tables.frames import table_frame
 from study.results.folder import Results
 from study.results.study_record import studies_in_folder
 from tests.support import ROOT
@@ -22,21 +22,10 @@ def studies():
     return studies_in_folder(PUBLISHED)
 
 
-@pytest.mark.parametrize(
-    "table", sorted(PUBLISHED.root.glob("*/table.md")), ids=lambda file: file.parent.name
-)
-def test_tables_and_verdicts_are_redrawn_the_same(table, studies):
-    files = table_files(studies[table.parent.name])
-    for name, content in files.items():
-        if name.endswith(".csv"):  # a p-value's last digits follow SciPy's version
-            pd.testing.assert_frame_equal(
-                pd.read_csv(io.BytesIO(content)),
-                pd.read_csv(table.with_name(name)),
-                rtol=1e-9,
-                atol=0,
-            )
-        elif not name.endswith(".toml"):
-            assert content == table.with_name(name).read_bytes(), name
+@pytest.mark.parametrize("name", [folder.parent.name for folder in PUBLISHED.plan_folders()])
+def test_tables_and_verdicts_are_redrawn_the_same(name, studies):
+    redrawn = {key: text for key, text in table_files(studies[name]).items() if key.endswith(".md")}
+    assert redrawn == {file.name: file.read_bytes() for file in PUBLISHED.root.glob(f"{name}/*.md")}
 
 
 def test_every_cell_can_be_imported_and_no_file_names_a_machine_path():
@@ -47,8 +36,8 @@ def test_every_cell_can_be_imported_and_no_file_names_a_machine_path():
             assert not re.search(r"[\s\"'](/\w+){2}", file.read_text()), file
 
 
-def test_the_readme_quotes_the_published_ablation():
-    table = pd.read_csv(PUBLISHED.root / "ablation/table.csv").query("dataset == 'yelp2018'")
+def test_the_readme_quotes_the_published_ablation(studies):
+    table = table_frame(studies["ablation"]).query("dataset == 'yelp2018'")
     readme = (ROOT / "README.md").read_text()
     assert table.method.nunique() == 7
     for method, metrics in table.groupby("method"):
@@ -56,7 +45,13 @@ def test_the_readme_quotes_the_published_ablation():
         assert f"| {' | '.join([method, *figures])} |" in readme
 
 
-def test_the_page_shows_every_figure():
-    page = (PUBLISHED.root / "report.html").read_text()
-    shown = set(re.findall(r'<img alt="([^"]+)"', page))
-    assert shown == {f"{file.parent.name}: {file.name}" for file in PUBLISHED.root.glob("*/*.png")}
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a clone")
+def test_only_the_evidence_the_tables_and_the_figures_of_the_docs_are_committed():
+    command = ["git", "ls-files", "results/published"]
+    committed = set(subprocess.check_output(command, cwd=ROOT, text=True).splitlines())
+    docs = "".join(file.read_text() for file in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    linked = set(re.findall(r"results/published/[\w./-]+\.\w+", docs))
+    assert linked <= committed
+    others = {name for name in committed - linked if not name.endswith((".json", ".log", ".md"))}
+    assert others <= {"results/published/report.html"}
+    assert sum((ROOT / name).stat().st_size for name in committed) < 15e6
