@@ -73,7 +73,8 @@ class _Candidate:
 
     def method(self, splits: set[int]) -> Method:
         """Return the method. If each split has its own settings, the first's are taken."""
-        return parse_method(self.reference()).with_settings(self.results(splits)[0].settings)
+        first = self.results(splits)[0]
+        return parse_method(self.reference()).with_settings(first.settings | first.chosen)
 
     @cached_property
     def is_outdated(self) -> bool:

@@ -54,6 +54,7 @@ METHODS = [
     Method("LightGCL", "SL@K", SHORT | {"loss.samples": 32, "loss.period": 1}),
     Method("LightGCN++", "SSM", SHORT | {"loss.samples": 16, "loss.batch_share": 0.5}),
     Method("EGCF", "BPR", SHORT),
+    Method("Blend"),
     Method("RecentPopularity"),
     Method("LightGCN", "RCL", SHORT | {"time.recency": 2, "time.trend": 1}),
 ]

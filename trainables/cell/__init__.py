@@ -165,13 +165,14 @@ class _Run:
             scored = split.test if tests else validation
             return final.test_selected(trained, selected, validation, scored)
         if tests:
-            return final.retrain_and_test(self._fresh_trainer(), selected, split, on_epoch)
+            return final.retrain_and_test(self._fresh_trainer(selected), selected, split, on_epoch)
         # The select stage has scored the validation pairs already.
         self.folder.record_lists(cell.selection.lists(split.selection, self.results, self.device))
         return None
 
-    def _fresh_trainer(self) -> Trainer:
-        method, seed, data = self.cell.method, self.cell.seed, self.split.all_training
+    def _fresh_trainer(self, selected: SelectionResult | None = None) -> Trainer:
+        method = self.cell.method.with_settings(selected.chosen if selected else {})
+        seed, data = self.cell.seed, self.split.all_training
         return Trainer(method, data, seed, Stage.FINAL, self.device, self.folder.checkpoint)
 
     def _after_epoch(self, stage: Stage, history: list[Epoch]) -> None:
@@ -187,6 +188,7 @@ class _Run:
         ranks = {}
         if selected:
             fields |= selected.model_dump(include={"best_epoch", "capped", "learned", "reach"})
+            fields |= {"chosen": selected.chosen} if selected.chosen else {}
             fields["validation"] = selected.metrics
             fields["timings"]["select_seconds"] = selected.wall_seconds
             ranks = self.cell.selection.folder(self.results).ranks()
@@ -202,7 +204,7 @@ class _Run:
             trainer.save_weights(self.folder.weights)
             fields["timings"]["final_seconds"] = trainer.seconds()
         self.folder.record_ranks(ranks)
-        device = self.device if self.cell.method.parts["encoder"].cls.uses_gpu else CPU
+        device = self.device if self.cell.method.uses_gpu else CPU
         fields |= _peaks(selected, device) | provenance(device)
         return CellResult(**fields, finished=round(time.time(), 3))
 

@@ -27,9 +27,9 @@ def training_identity(
     """
     identity = method.identity()
     identity["code"]["evaluator"] = evaluation.REVISIONS[task]
-    if method.has_epochs:
+    if method.has_epochs or method.members:
         identity["code"]["trainer"] = trainer.REVISION
-    if method.loss is not None:
+    if method.loss is not None or method.members:
         identity["code"]["sampler"] = sampling.REVISION
     if select_on not in (None, SELECTION_METRICS[task]):
         identity["select_on"] = select_on
@@ -50,7 +50,7 @@ def cell_identity(
     data_hash: str,
 ) -> dict[str, Any]:
     """Return what a cell's key hashes. `data_hash` covers all the data that the protocol reads."""
-    if not method.has_epochs:  # there is no epoch to choose
+    if not (method.has_epochs or method.members):  # there is nothing to choose
         select_on = SELECTION_METRICS[task]
     identity = training_identity(method, seed, task, select_on)
     return identity | {"protocol": str(protocol), "data": data_hash}

@@ -80,9 +80,14 @@ class Method:
         return self.loss is not None or issubclass(self.parts["encoder"].cls, IterativeModel)
 
     @property
+    def members(self) -> list["Method"]:
+        """The methods that it blends, if it is a blend."""
+        return self.configs()["encoder"].methods if self.encoder.lower() == "blend" else []
+
+    @property
     def needs_graph(self) -> bool:
         """Whether it reads the knowledge graph."""
-        return self.parts["encoder"].cls.needs_graph
+        return any(each.parts["encoder"].cls.needs_graph for each in [self, *self.members])
 
     @property
     def uses_order(self) -> bool:
@@ -99,7 +104,7 @@ class Method:
     @property
     def uses_gpu(self) -> bool:
         """Whether it would use a GPU if it were given one."""
-        return self.parts["encoder"].cls.uses_gpu
+        return any(each.parts["encoder"].cls.uses_gpu for each in self.members or [self])
 
     @property
     def fixed(self) -> dict[str, Any]:
@@ -137,6 +142,10 @@ class Method:
         """Return a copy with these settings, by dotted key, in place of its own."""
         return replace(self, overrides={**self.overrides, **values})
 
+    def why_not_portable(self) -> str | None:
+        """Say why its model could not be exported, or return None if it could."""
+        return self.parts["encoder"].cls.why_not_portable(self.configs()["encoder"])
+
     def configs(self) -> dict[str, Any]:
         """Return the checked settings of each section."""
         keys, sections, fixed = self.keys, self.sections, self.fixed
@@ -173,7 +182,9 @@ class Method:
 
     def identity(self) -> dict[str, Any]:
         """Return all that decides the method's numbers, and nothing else."""
-        code = {section: part.identity for section, part in self.parts.items()}
+        code: dict[str, Any] = {section: part.identity for section, part in self.parts.items()}
+        if members := self.members:
+            code["members"] = [member.identity() for member in members]
         return {"code": code, "settings": self.effective_settings()}
 
     def batch_spec(self) -> BatchSpec:
@@ -195,6 +206,8 @@ class Method:
 
     def needs(self, data: TrainingData) -> Needs:
         """Estimate the seconds of one stage on one core, and its peak memory."""
+        if members := self.members:  # they train one after another, and are then all held
+            return sum((member.needs(data) for member in members), Needs())
         configs, sizes, parts = self.configs(), Sizes.of(data), self.parts
         needs = parts["encoder"].cls.needs(configs["encoder"], sizes)
         if self.loss is not None:

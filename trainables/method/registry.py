@@ -78,6 +78,7 @@ ENCODERS = _by_name(
     Part("NCL", "encoders.self_supervised.ncl:NCL"),
     Part("LightGCL", "encoders.self_supervised.lightgcl:LightGCL"),
     Part("EGCF", "encoders.self_supervised.egcf:EGCF"),
+    Part("Blend", "blend.model:Blend"),
     Part("KGIC", "encoders.knowledge.kgic:KGIC"),
     Part("CKE", "encoders.knowledge.cke:CKE"),
     Part("PER", "encoders.knowledge.per:PER"),

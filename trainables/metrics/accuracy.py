@@ -133,6 +133,11 @@ def average_precision(ranks: Ranks, k: int) -> PerUser:
     return ranks.total(k, ranks.hits.number / ranks.hits.rank) / ranks.relevant
 
 
+def is_clear_gain(differences: PerUser) -> bool:
+    """Tell whether the mean of paired differences is more than one standard error above 0."""
+    return bool(differences.mean() * len(differences) ** 0.5 > differences.std())
+
+
 def is_ranking(metric: str) -> bool:
     """Return whether a metric can be computed from ranks."""
     return metric.rpartition("_at_")[0] in FORMULAS

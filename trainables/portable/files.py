@@ -13,6 +13,7 @@ KINDS = {
     "item weights": "item_weights:ItemWeights",
     "dot products": "vectors:DotProducts",
     "polynomial filter": "graph_filter:PolynomialFilter",
+    "mixture": "mixture:Mixture",
     "item factors": "trend:ItemFactors",
     "layers": "fold_in:Layers",
 }

@@ -133,9 +133,11 @@ class SelectionResult(Record):
     """The validation scores of the best epoch."""
     capped: bool
     learned: dict[str, Any]
+    chosen: dict[str, Any] = {}
+    """The settings that validation chose besides the epoch, such as a blend's weights."""
     reach: Scores = {}
     inspected: bool = True
-    """False after a search trial, until a cell adds the ranks and what its figures need."""
+    """False after a search trial, until a cell adds the lists and what its figures need."""
     wall_seconds: float
     peak_memory_mb: int
     peak_device_memory_mb: int | None = None
@@ -175,6 +177,8 @@ class CellResult(CellProgress):
     """The cap on epochs ended training while the score was still rising."""
     learned: dict[str, Any]
     """What the model says of itself, and what was measured of it for figures."""
+    chosen: dict[str, Any] = {}
+    """The settings that the select stage chose, which the tested model has."""
     timings: dict[str, float]
     reach: Scores = {}
     """Coverage, and the recall of head and of tail items."""

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from trainables.data import HeldOut, TrainingData
-from trainables.encoders import FittedModel, IterativeModel, Model
-from trainables.encoders.trend import Trended
+from trainables.encoders import FittedModel, IterativeModel
+from trainables.encoders.trend import with_trend
 from trainables.errors import Diverged
 from trainables.evaluation import evaluate, task_of
 from trainables.host.device import CPU
@@ -72,7 +72,8 @@ class Trainer:
     """Trains one method on one set of training data.
 
     The model is ready to score once the trainer is made: fitted, resumed from `checkpoint` if that
-    exists, or loaded from the `weights` that `save_weights` wrote.
+    exists, or loaded from the `weights` that `save_weights` wrote. `ranker` is the model with any
+    trend.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Trainer:
         device: torch.device,
         checkpoint: Path | None = None,
         *,
-        weights: Path | None = None,
+        weights: Path | dict[str, Tensor] | None = None,
     ) -> None:
         self._made = time.perf_counter()
         configs = method.configs()
@@ -106,7 +107,7 @@ class Trainer:
         saved = self.checkpoint.read() if self.checkpoint and not weights else None
         self._is_saved = saved is not None
         if weights:
-            self._load_model(load_tensors(weights))
+            self._load_model(load_tensors(weights) if isinstance(weights, Path) else weights)
         elif saved is None:
             self._fit()
         elif self.has_epochs:
@@ -114,10 +115,7 @@ class Trainer:
         else:
             self._load_model(saved)  # without epochs, a checkpoint is just the weights
         self.modules.to(self.device)
-        self.ranker: Model = self.model
-        """What ranks the items: the model, with any trend."""
-        if configs["time"].trend:
-            self.ranker = Trended(configs["time"], data, self.model).to(self.device)
+        self.ranker = with_trend(self.model, configs["time"], data).to(self.device)
 
         if self.has_epochs:
             self.learner = self._make_learner()

@@ -1,0 +1,1 @@
+"""Blends of other methods: the model, and the choice of its weights on validation data."""
