@@ -13,8 +13,8 @@ from study.datasets.splits import paper_validation
 from study.display.names import match_row
 from study.results.dataset_identity import is_version_of
 from study.results.folder import Results
-from study.results.plans import every_plan
-from study.results.records import PlanRecord, RowRecord
+from study.results.plans import read_plans
+from study.results.records import BEST_ROW, PlanRecord, RowRecord
 from trainables.errors import InputError
 from trainables.method import Method
 from trainables.metrics import SELECTION_METRICS, metric_title
@@ -129,6 +129,8 @@ class _Field:
 def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit:
     """Return the row that is best on validation, among those called `name` if it is given."""
     candidates = list(_candidates(results, dataset))
+    if name is None:  # `best` has weighed its baselines already
+        candidates = [c for c in candidates if not c.plan.minutes or c.row.label == BEST_ROW]
     if not candidates:
         raise InputError(
             f"{results.root} holds no method that finished on {dataset.name}; run a study first, "
@@ -192,8 +194,15 @@ def _keep_one_split(field: _Field) -> None:
     field.keep(lambda each: split in each.cells, "scored on other splits", remedy)
 
 
+def _plans(results: Results) -> Iterator[PlanRecord]:
+    """Yield every plan, except a choice of `best` that a later one has replaced."""
+    for plan in read_plans(results):
+        yield plan
+        yield from (each for each in plan.earlier if not each.minutes)
+
+
 def _candidates(results: Results, dataset: Dataset) -> Iterator[_Candidate]:
-    for plan in every_plan(results):
+    for plan in _plans(results):
         # Under the paper's protocol, test data chose the epoch.
         if plan.protocol is EvaluationProtocol.PAPER or not is_version_of(dataset, plan):
             continue

@@ -9,6 +9,9 @@ from trainables.data import Task
 from trainables.metrics import SELECTION_METRICS, Look, metric_look
 from trainables.storage.records import EvaluationProtocol, Record
 
+BEST_ROW = "Best"
+"""The label of the row that the `best` command chose."""
+
 
 class TrialRecord(Record):
     """One trial of a search."""
@@ -129,6 +132,8 @@ class PlanRecord(Record):
     protocol: EvaluationProtocol
     set: dict[str, Any]
     trials: int
+    minutes: float | None = None
+    """The budget, if the `best` command chose the rows."""
     task: Task
     metrics: list[str]
     own_metrics: dict[str, OwnMetric] = {}

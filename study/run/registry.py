@@ -11,6 +11,7 @@ from trainables.errors import InputError
 
 COMMANDS = {
     "run": "studies:run",
+    "best": "best:best",
     "list": "listing:list_",
     "data": "data:data",
     "report": "report:report",
@@ -23,7 +24,7 @@ COMMANDS = {
 }
 """Each command's file and function in this package, in the order of `--help`."""
 
-JOB_COMMANDS = ("run", "report", "import", "data", "list")
+JOB_COMMANDS = ("run", "best", "report", "import", "data", "list")
 """The commands that `submit` may send to a cluster."""
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,9 +59,14 @@ class Journal:
         """Whether every point of the space has been tried."""
         return self._study.user_attrs.get("exhausted", False)
 
+    @cached_property
+    def proposal(self) -> dict[str, Any] | None:
+        """The values that the next trial would have, or None if every point has been tried."""
+        return propose(self.search, self.trials)
+
     def ask(self) -> FrozenTrial | None:
         """Add the next trial in one journal entry, so that a kill never leaves half of it."""
-        values = propose(self.search, self.trials)
+        values = self.proposal
         if values is None:
             self._study.set_user_attr("exhausted", True)
         else:
@@ -152,6 +158,7 @@ class Journal:
         self._study = self._open(file)
 
     def _summarise(self) -> None:
+        vars(self).pop("proposal", None)  # it follows from the trials, which have changed
         search = self.search
         SearchRecord(
             key=search.key,

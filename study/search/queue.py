@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 from study.search.journal import Journal
 from study.search.proposals import may_propose
 from study.search.search import Search, trials_left
+from trainables.cell.select import Selection
 from trainables.data import SelectionData
 from trainables.worker.failure import Failure
 from trainables.worker.job import Job, Progress
@@ -27,8 +28,8 @@ class SearchQueue:
         results: Path,
         on_change: Callable[[Path], None],
     ) -> None:
-        self._turns = deque(_Trials(search, budget, results, on_change) for search in searches)
-        self._owners: dict[Job, _Trials] = {}
+        self._turns = deque(Trials(search, budget, results, on_change) for search in searches)
+        self._owners: dict[Job, Trials] = {}
         self.total = sum(trials_left(search.summary(results), budget) for search in searches)
 
     def take(self) -> Job | None:
@@ -47,20 +48,18 @@ class SearchQueue:
 
     def record(self, job: Job, progress: Progress) -> None:
         """Write the trial's scores into the journal, where the pruner sees them."""
-        trials = self._owners[job]
-        trials.journal.prune(trials.running[job], progress.scores)
+        self._owners[job].record(job, progress)
 
     def should_stop(self, job: Job) -> bool:
         """Tell whether the trial has been pruned."""
-        trials = self._owners[job]
-        return trials.journal.trials[trials.running[job]].state == TrialState.PRUNED
+        return self._owners[job].is_pruned(job)
 
     def finish(self, job: Job, failure: Failure | None) -> str:
         """Write the trial's outcome into the journal, and return it in a few words."""
         return self._owners.pop(job).finish(job, failure)
 
 
-class _Trials:
+class Trials:
     """One search's trials in this command: those that an earlier one left, and then new ones."""
 
     def __init__(
@@ -76,7 +75,17 @@ class _Trials:
         self._scored: list[int] = []
         self._postponed: list[int] = []
 
+    def upcoming(self) -> Selection | None:
+        """Return the select stage of the trial that `take` would start now."""
+        values = None
+        if self._left:
+            values = self._left[0].user_attrs["values"]
+        elif self._may_ask():
+            values = self.journal.proposal
+        return None if values is None else self._search.selection(values)
+
     def take(self) -> Job | None:
+        """Start the next trial, if one is ready."""
         if self._has_none_now:  # Tune asks many times a second
             return None
         trial = self._left.popleft() if self._left else self._ask()
@@ -91,7 +100,16 @@ class _Trials:
         self.running[job] = trial.number
         return job
 
+    def record(self, job: Job, progress: Progress) -> None:
+        """Write the trial's scores into the journal, where the pruner sees them."""
+        self.journal.prune(self.running[job], progress.scores)
+
+    def is_pruned(self, job: Job) -> bool:
+        """Tell whether the pruner has given the trial up."""
+        return self.journal.trials[self.running[job]].state == TrialState.PRUNED
+
     def finish(self, job: Job, failure: Failure | None) -> str:
+        """Write the trial's outcome into the journal, and return it in a few words."""
         number, self._has_none_now = self.running.pop(job), False
         if failure and failure.transient:
             self.journal.postpone(number, failure.message)
@@ -111,10 +129,14 @@ class _Trials:
             return "left for the next run"
         return f"{trial.state.name.lower()} at {trial.value or 0:.4f}"
 
-    def _ask(self) -> FrozenTrial | None:
+    def _may_ask(self) -> bool:
         journal = self.journal
-        is_time = may_propose(journal.trials, len(self.running), self._budget)
-        trial = journal.ask() if is_time and not journal.exhausted else None
+        return (
+            may_propose(journal.trials, len(self.running), self._budget) and not journal.exhausted
+        )
+
+    def _ask(self) -> FrozenTrial | None:
+        trial = self.journal.ask() if self._may_ask() else None
         if trial is None and not self.running:
             self._close()
         return trial

@@ -24,6 +24,8 @@ class Search:
     ranges: Mapping[str, Range]
     load_data: Callable[[], SelectionData]
     display: Mapping[str, Any]
+    owner: str = ""
+    """Sets it apart from other commands' searches of the same settings, if it must be."""
 
     @property
     def method(self) -> Method:
@@ -46,7 +48,8 @@ class Search:
         # A setting with no effect in the first trial may have one in a later trial.
         defaults, settings = replace(self.method, overrides={}).settings(), self.method.settings()
         changed = {key: value for key, value in settings.items() if value != defaults[key]}
-        return content_key([self.first.key, changed, self.ranges_record()])
+        owner = [self.owner] if self.owner else []
+        return content_key([self.first.key, changed, self.ranges_record(), *owner])
 
     def ranges_record(self) -> dict[str, Any]:
         """Return the ranges as plain values."""

@@ -1,5 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+
+from study.datasets.ages import split_with_ages
 
 
 def timed_log(users=150, items=120, seed=0):
@@ -14,3 +18,8 @@ def timed_log(users=150, items=120, seed=0):
     )
     log = log.sort_values("time").drop_duplicates(["user", "item"], ignore_index=True)
     return log.assign(user="u" + log.user.astype(str), item="i" + log.item.astype(str))
+
+
+def with_any_order(split, dataset):
+    """The split with ages, for a dataset that has no order of its own."""
+    return split_with_ages(split, replace(dataset, order=dataset.positives.items * 7 % 80))

@@ -92,7 +92,8 @@ def test_a_trial_measures_nothing_for_figures_and_its_cell_makes_up_for_it(
 ):
     cell = Cell.of(RCL, split)
     trial, folder = cell.selection.run(split.selection, tmp_path), cell.selection.folder(tmp_path)
-    assert not {"spread", "in_batch"} & trial.learned.keys() and not folder.ranks()
+    assert not {"spread", "in_batch"} & trial.learned.keys() and not folder.lists()
+    assert folder.ranks()["validation"].scores(trial.metrics) == trial.metrics
     if not weights_are_kept:
         folder.weights.unlink()
     after_trial, alone = cell.run(split, tmp_path), cell.run(split, tmp_path / "alone")

@@ -7,6 +7,7 @@ import torch
 from study.datasets import demo
 from study.datasets.splits import split_for_ranking, split_labelled
 from tests.stand_in import stand_in_gpu
+from tests.study.timed import with_any_order
 from tests.trainers import first_batch, ignore
 from trainables.cell import Cell
 from trainables.encoders import TrainableModel
@@ -34,7 +35,8 @@ EVERY_PART = [
 
 
 def split_for(method):
-    return (split_labelled if method.needs_graph else split_for_ranking)(DATASET, 0)
+    split = (split_labelled if method.needs_graph else split_for_ranking)(DATASET, 0)
+    return with_any_order(split, DATASET) if method.uses_order else split
 
 
 def trainer_on(device, method):

@@ -6,7 +6,6 @@ If a curve moves, raise the revision of the part that moved it. Then record the 
 
 import json
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,8 +13,8 @@ import numpy as np
 import pytest
 
 from study.datasets import demo
-from study.datasets.ages import split_with_ages
 from study.datasets.splits import split_for_ranking, split_labelled
+from tests.study.timed import with_any_order
 from trainables.cell import Cell, run_cell
 from trainables.method import Method
 from trainables.method.registry import ENCODERS, LOSSES
@@ -65,7 +64,7 @@ def measure(method):
     dataset = demo.generate(60, 80)
     split = (split_labelled if labelled else split_for_ranking)(dataset, seed=0)
     if method.uses_order:
-        split = split_with_ages(split, replace(dataset, order=dataset.positives.items * 7 % 80))
+        split = with_any_order(split, dataset)
     # Dropout and noise are drawn in the graph's cache order, which follows LAPACK's rounding.
     plain_order = patch("trainables.kernels.sparse._cache_order", lambda A: np.arange(A.shape[0]))
     with tempfile.TemporaryDirectory() as results, plain_order:

@@ -9,6 +9,7 @@ import torch
 
 from study.datasets import demo
 from study.datasets.splits import split_labelled
+from tests.study.timed import with_any_order
 from tests.trainers import ignore, trainer_of
 from trainables.cell import Cell, run_cell
 from trainables.data import Interactions
@@ -18,8 +19,9 @@ from trainables.method import Method
 from trainables.method.registry import ENCODERS
 from trainables.training import checkpoint
 
-SPLIT = split_labelled(demo.generate(20, 30), seed=0)
-DATA = SPLIT.selection.train
+DATASET = demo.generate(20, 30)
+SPLIT = split_labelled(DATASET, seed=0)
+DATA = with_any_order(SPLIT, DATASET).selection.train
 SMALL = {"encoder.dim": 8, "encoder.shuffle_graph": True, "encoder.updates": 5}
 
 

@@ -17,7 +17,7 @@ from trainables.kernels.topk import top_k
 from trainables.metrics import cutoff
 from trainables.metrics.accuracy import PerUser, is_clear_gain
 from trainables.portable.mixture import standardise
-from trainables.portable.ranking import hide
+from trainables.portable.ranking import hide, tie_priority
 from trainables.portable.trend import apply_factors
 from trainables.robustness import truly_seen
 
@@ -162,7 +162,7 @@ class _Shortlists:
 
 
 def _top(scores: np.ndarray, k: int) -> Ids:
-    """Return each row's k best columns. Ties go by lot, since ids often follow popularity."""
+    """Return each row's k best columns."""
     width = scores.shape[1]
-    priority = torch.from_numpy(np.random.default_rng(0).permutation(width))
+    priority = torch.from_numpy(tie_priority(width))
     return top_k(torch.from_numpy(scores), min(k, width), priority).numpy()

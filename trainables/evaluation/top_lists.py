@@ -1,6 +1,5 @@
 """Each user's best items, by scoring the whole catalogue."""
 
-import numpy as np
 import torch
 
 from trainables import kernels
@@ -8,6 +7,7 @@ from trainables.data import Ids, Interactions
 from trainables.encoders.base import Model
 from trainables.errors import Diverged
 from trainables.kernels.topk import top_k
+from trainables.portable.ranking import tie_priority
 
 _SCORES_AT_ONCE = 1 << 23
 
@@ -17,8 +17,7 @@ def recommend(model: Model, seen: Interactions, users: Ids, k: int, device: torc
     """Return each user's k best items. Seen items come last, so only if too few are left."""
     model.eval()
     score = model.scorer()
-    # Ids often follow popularity, so ties broken by id would flatter a constant model.
-    priority = torch.from_numpy(np.random.default_rng(0).permutation(seen.n_items)).to(device)
+    priority = torch.from_numpy(tie_priority(seen.n_items)).to(device)
     masked = seen.matrix()[users]
     chosen, rows, items = (
         torch.tensor(ids, device=device).long() for ids in (users, *masked.tocoo().coords)

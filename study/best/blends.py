@@ -1,0 +1,106 @@
+"""Which of the leading trials to blend, and the blends that have been tried."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from study.best.finished import Finished, seconds_to_blend, seconds_to_retrain
+from study.best.record import Run
+from trainables.blend.model import Member
+from trainables.cell.select import Selection
+from trainables.data import SelectionData
+from trainables.method import Method
+
+_MOST_MEMBERS = 6
+_NEAR_THE_LEADER = 0.75
+"""A weaker method seldom adds anything, so it is a member only if it costs next to nothing."""
+_NEXT_TO_NOTHING = 0.05
+
+
+def seconds_to_use(members: Sequence[Finished]) -> float:
+    """Estimate the time to blend these, and then to retrain them all."""
+    return seconds_to_blend(members) + seconds_to_retrain(members)
+
+
+class Blends:
+    """Proposes blends, and remembers those that were started."""
+
+    def __init__(self, run: Run, like: Selection, data: SelectionData, results: Path) -> None:
+        """`like` is any trial. `data` has ages unless the run is blind to time."""
+        self._run, self._results, self.data = run, results, data
+        self._like = replace(like, data_hash=data.fingerprint)
+        self._started: set[tuple[str, ...]] = set()
+        self.finished: list[Finished] = []
+
+    def restore(self, trials: Sequence[Finished]) -> None:
+        """Find the blends of these trials that earlier commands finished."""
+        by_key = {each.stage.key: each for each in trials}
+        for keys in self._run.record.blends:
+            if by_key.keys() >= set(keys):
+                members = [by_key[key] for key in keys]
+                if self.stage_of(members).folder(self._results).finished:
+                    self._started.add(_keys(members))
+                    self.add(members)
+
+    @property
+    def best(self) -> Finished | None:
+        """The best blend so far."""
+        return max(self.finished, key=lambda each: each.score, default=None)
+
+    def helpful(self) -> list[str]:
+        """Return the labels of the entrants that the best blend uses."""
+        used = self.best.used if self.best else []
+        return [member.entrant.label for member, _ in used if member.entrant]
+
+    def propose(self, leaders: Sequence[Finished], seconds: float) -> list[Finished]:
+        """Return the members of a new blend that takes at most `seconds`, or none.
+
+        `leaders` are the entrants' best trials, the best first.
+        """
+        leaders = [each for each in leaders if not each.stage.method.sources]
+        members: list[Finished] = []
+        for each in self._by_promise(leaders):
+            is_worth_it = (
+                each.score >= _NEAR_THE_LEADER * leaders[0].score
+                or seconds_to_use([each]) <= _NEXT_TO_NOTHING * seconds
+            )
+            fits = len(members) < _MOST_MEMBERS and seconds_to_use([*members, each]) <= seconds
+            if is_worth_it and fits:
+                members.append(each)
+        is_new = not any(set(_keys(members)) <= set(keys) for keys in self._started)
+        return members if is_new and leaders and leaders[0] in members else []
+
+    def start(self, members: Sequence[Finished]) -> Selection:
+        """Note that this blend is being tried, and return its select stage."""
+        self._started.add(_keys(members))
+        self._run.save(blends=[*self._run.record.blends, list(_keys(members))])
+        return self.stage_of(members)
+
+    def add(self, members: Sequence[Finished]) -> None:
+        """Take in a blend that has finished."""
+        self.finished.append(Finished(self.stage_of(members), self._results, None, members))
+
+    def stage_of(self, members: Sequence[Finished]) -> Selection:
+        """Return the select stage of the blend of these trials."""
+        settings: dict[str, Any] = {
+            "encoder.members": [Member.of(each.stage.method).model_dump() for each in members],
+            "encoder.with_trend": self.data.train.ages is not None,
+        }
+        return replace(self._like, method=Method("Blend", None, settings))
+
+    def _by_promise(self, leaders: Sequence[Finished]) -> list[Finished]:
+        """Put first the leader and what has helped in a blend, then the best of each other kind."""
+        helpful, groups, ranked = self.helpful(), set(), []
+        for place, each in enumerate(leaders):
+            assert each.entrant
+            is_proven = place == 0 or each.entrant.label in helpful
+            # The runner-up is often of the leader's kind, and still adds more than a weak method.
+            is_more_of_a_kind = each.entrant.group in groups and place > 1
+            ranked.append((not is_proven, is_more_of_a_kind, place))
+            groups.add(each.entrant.group)
+        return [leaders[place] for *_, place in sorted(ranked)]
+
+
+def _keys(members: Sequence[Finished]) -> tuple[str, ...]:
+    return tuple(each.stage.key for each in members)
