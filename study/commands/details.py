@@ -76,7 +76,9 @@ def _study(name: str) -> None:
         f"{name}: {study.title or 'a study'}", f"After {study.source}." if study.source else ""
     )
     facts = {
-        "Rows": ", ".join(each.label or each.method for each in study.methods),
+        "Rows": ", ".join(
+            each.label or "-".join(split_method(each.method)) for each in study.methods
+        ),
         "Runs": ", ".join(study.include),
         "Sweep": "; ".join(f"{key} = {_listed(values)}" for key, values in study.sweep.items()),
         "Recipe": study.recipe if study.methods else "",

@@ -140,6 +140,14 @@ def test_the_labels_of_an_axis_do_not_overlap(values, log):
     assert boxes and all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
+def test_a_row_with_no_value_has_no_place_in_the_legend():
+    points = [
+        Point("data", "x", "y", name, name, 1, mean) for name, mean in [("A", 1), ("B", None)]
+    ]
+    (legend,) = _figure(Chart("", points), pd.DataFrame(points, dtype=object)).legends
+    assert [text.get_text() for text in legend.texts] == ["A"]
+
+
 def test_the_schema_and_the_report_know_the_same_kinds():
     assert set(get_args(Figure.model_fields["kind"].annotation)) == set(KINDS)
 

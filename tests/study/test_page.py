@@ -1,13 +1,17 @@
 """What report.html says first, and how it behaves in a browser."""
 
+import io
 import re
 import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from study.display.glossary import MEANINGS, explained, spelt_out
+from study.report.figures.chart import LAYOUT
 from study.report.figures.files import figure_files
 from study.report.files import table_files
 from study.report.page.leaders import standings
@@ -98,9 +102,26 @@ def test_a_papers_claim_on_its_data_stands_apart_from_the_rest():
     assert origins(paper_datasets=["data"], source="") == ["own", "own"]
 
 
-def test_a_tuned_study_has_a_title_of_its_own():
+def test_no_two_studies_have_one_title():
     titles = [page_of(study_of({"A": BASE}, trials=trials)).title for trials in (0, 5)]
     assert titles == ["study", "study (tuned)"]
+    page = render_page([page_of(study_of({"A": BASE}, name, title="Grid")) for name in "ab"])
+    assert b"<h3>Grid: a</h3>" in page and b"<h3>Grid: b</h3>" in page
+
+
+def test_a_figure_of_any_height_is_shown_and_many_slices_are_not():
+    png, layout = io.BytesIO(), PngInfo()
+    layout.add_text(LAYOUT, '{"panels": [], "legend": []}')
+    Image.new("RGB", (4, 20_000)).save(png, "png", pnginfo=layout)
+    names = ["importance", *(f"slices-{n}" for n in range(4))]
+    files = {
+        f"{n}.{end}": b"" if end == "txt" else png.getvalue()
+        for n in names
+        for end in ("png", "txt")
+    }
+    page = page_of(study_of({"A": BASE}), files)
+    assert [(each.name, each.size) for each in page.search_figures] == [("importance", (4, 20_000))]
+    assert b"The 4 plots" in render_page([page])
 
 
 def test_a_row_that_uses_order_is_marked_everywhere():

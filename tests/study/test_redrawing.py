@@ -8,7 +8,7 @@ from study.commands import report
 
 pytestmark = pytest.mark.slow
 
-ONE = ("grid", "--encoders", "MF,EASE", "--losses", "BPR", "--seeds", 1)
+ONE = ("grid", "--encoders", "MF,Popularity", "--losses", "BPR", "--seeds", 1)
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_only_what_changed_is_drawn_again(quick, cli, results, drawn, monkeypatc
     assert run() == (table, ["grid"])
     assert (results / "report.html").read_bytes() == page
 
-    assert "relative to EASE" in cli("report", "--results", results, "--against", "EASE").out
+    assert "to Popularity" in cli("report", "--results", results, "--against", "Popularity").out
     assert run() == (table, ["grid", "report.html"])
     assert run("--metrics", "mrr_at_5")[1] == ["grid", "report.html"]
     monkeypatch.setattr(report, "code_version", lambda: "a later release")

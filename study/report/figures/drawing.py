@@ -124,7 +124,9 @@ def _figure(chart: Chart, frame: pd.DataFrame) -> Figure:
         for series, part in points.groupby("series", sort=False):
             method = part.method.iloc[0]
             style = _of_series(styles[method], series, series_of[method])
-            legend[series] = _draw(axes, chart, part, style)
+            handle = _draw(axes, chart, part, style)
+            if part["mean"].notna().any():
+                legend[series] = handle
         if chart.kind in _OVER_X:
             _x_axis(axes, points.x, log=x_label in chart.log_x, is_narrow=columns > 3)
     if names:

@@ -35,6 +35,11 @@ class Standing(NamedTuple):
         caveat = " The epoch was chosen on test data." if protocol.chooses_on == "test" else ""
         return f"{protocol.scored_part.capitalize()} scores of {among}, on {where}.{caveat}"
 
+    @property
+    def shows_order(self) -> bool:
+        """Whether a row that it names uses the order of the training pairs."""
+        return any(entry and entry.uses_order for entry in (self.best, self.second))
+
     def score(self, entry: Entry) -> str:
         """Return a row's mean, as its table prints it."""
         return metric_look(self.contest.metric).text(_mean(entry))

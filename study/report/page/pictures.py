@@ -11,6 +11,7 @@ from study.report.figures.chart import LAYOUT
 from study.report.page.records import Picture
 
 _COLOURS = 128
+_LARGEST_WEBP = (16383, 16383)
 
 
 def encoded(files: Mapping[str, bytes], names: Iterable[str]) -> dict[str, str]:
@@ -21,12 +22,13 @@ def encoded(files: Mapping[str, bytes], names: Iterable[str]) -> dict[str, str]:
 def picture(name: str, files: Mapping[str, bytes], endings: Iterable[str] = ()) -> Picture:
     """Return the figure of this name, offering its files that have these endings.
 
-    A palette and lossless WebP take about a fifth of the PNG file's bytes.
+    A palette and lossless WebP take about a quarter of the PNG file's bytes.
     """
     image = Image.open(io.BytesIO(files[f"{name}.png"]))
     small = io.BytesIO()
-    reduced = image.convert("RGB").quantize(_COLOURS)
-    reduced.save(small, "webp", lossless=True)
+    reduced = image.convert("RGB")
+    reduced.thumbnail(_LARGEST_WEBP)
+    reduced.quantize(_COLOURS).save(small, "webp", lossless=True)
     return Picture(
         name=name,
         caption=files[f"{name}.txt"].decode().strip(),

@@ -130,6 +130,7 @@ class StudyPage(Record):
     entries: list[Entry]
     figures: list[Picture]
     search_figures: list[Picture]
+    slices_left_out: int
     not_drawn: list[str]
     more_tables: dict[str, Download]
     commands: list[str]

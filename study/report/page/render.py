@@ -1,6 +1,6 @@
 """Puts the studies' parts together into the page."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,6 +33,11 @@ class _Claim(NamedTuple):
 
 def render_page(studies: Sequence[StudyPage], version: str = "") -> bytes:
     """Return the page's HTML. `version` stands in its head, to tell later what it shows."""
+    titles = Counter(study.title for study in studies)
+    studies = [
+        study.replace(title=f"{study.title}: {study.name}") if titles[study.title] > 1 else study
+        for study in studies
+    ]
     sections = [section for study in studies for section in study.sections]
     methods = {name.anchor: name for section in sections for name in section.methods}
     claims: dict[str, list[_Claim]] = defaultdict(list)
@@ -47,7 +52,7 @@ def render_page(studies: Sequence[StudyPage], version: str = "") -> bytes:
         standings=standings(entry for study in studies for entry in study.entries),
         claims=claims,
         how_judged=METHOD,
-        order_note=ORDER_NOTE if any(ORDER_NOTE in part.row_notes for part in sections) else "",
+        order_note=ORDER_NOTE,
         sources=sorted({study.source.partition(", ")[0] for study in studies} - {""}),
         methods=sorted(methods.values(), key=lambda name: name.label.lower()),
         datasets=download("datasets", _datasets_table(datasets), {}),

@@ -28,6 +28,8 @@ from trainables.storage.files import content_key
 
 _SCORE_FILES = ["table.tex", "paper.tex", "table.csv", "claims.csv"]
 _SEARCH_FIGURES = ("history", "importance", "slices-")
+_MOST_SLICES = 3
+"""A tuned table has a plot of slices for every row, and these would be most of the page."""
 
 
 def study_page(
@@ -40,6 +42,8 @@ def study_page(
     plans = [scores for scores in all_scores(record) if scores.rows]
     figures = sorted(name.removesuffix(".png") for name in files if name.endswith(".png"))
     of_searches = [name for name in figures if name.startswith(_SEARCH_FIGURES)]
+    slices = [name for name in of_searches if name.startswith("slices-")]
+    left_out = slices if len(slices) > _MOST_SLICES else []
     more = {
         "By users' activity and items' popularity": ("groups", groups_table(record)),
         "The ranges searched and the settings chosen": ("settings", settings_table(record)),
@@ -62,7 +66,8 @@ def study_page(
         unfinished=[each for scores in current_scores(record) if (each := _unfinished(scores))],
         entries=[entry for scores in plans for entry in _entries(scores)],
         figures=[picture(name, files, ["pdf"]) for name in figures if name not in of_searches],
-        search_figures=[picture(name, files) for name in of_searches],
+        search_figures=[picture(name, files) for name in of_searches if name not in left_out],
+        slices_left_out=len(left_out),
         not_drawn=list(not_drawn),
         more_tables={
             title: download(name, table, files) for title, (name, table) in more.items() if table
