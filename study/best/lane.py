@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from optuna.trial import FrozenTrial, TrialState
+
 from study.best.entrants import Entrant
 from study.best.finished import Finished
 from study.search.queue import Trials
@@ -31,8 +33,7 @@ class Lane:
         self._upcoming: tuple[Selection | None] | None = None
         if self.search.summary_file(results).exists():
             for trial in self.trials.journal.trials:
-                if trial.state.name == "COMPLETE":
-                    self._add(self.search.selection(trial.user_attrs["values"]))
+                self._add(trial)
 
     @property
     def trials(self) -> Trials:
@@ -96,14 +97,14 @@ class Lane:
         """Record a trial's end, and return its outcome in a few words."""
         number, self._upcoming = self.trials.running[job], None
         outcome = self.trials.finish(job, failure)
-        if self.trials.journal.trials[number].state.name == "COMPLETE":
-            self._add(job.work)
+        self._add(self.trials.journal.trials[number])
         if failure and failure.over_time:
             self.obstacle = "needs more time"
         elif failure and (failure.transient or not self.finished):
             self.obstacle = f"failed with {failure.message}"
         return outcome
 
-    def _add(self, stage: Selection) -> None:
-        if stage.folder(self._results).finished:
+    def _add(self, trial: FrozenTrial) -> None:
+        stage = self.search.selection(trial.user_attrs["values"])
+        if trial.state == TrialState.COMPLETE and stage.folder(self._results).finished:
             self.finished.append(Finished(stage, self._results, self.entrant))

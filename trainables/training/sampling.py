@@ -101,7 +101,8 @@ class _Pairs(NamedTuple):
 
     @classmethod
     def of(cls, pairs: Interactions) -> "_Pairs":
-        totals = [] if pairs.weights is None else np.append(0, pairs.weights.cumsum(dtype=float))
+        weights = pairs.weights
+        totals = np.empty(0) if weights is None else np.append(0, weights.cumsum(dtype=float))
         arrays = pairs.users, pairs.items, pairs.starts, pairs.user_degrees, totals
         return cls(*map(torch.tensor, arrays))
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.data import HeldOut, TrainingData
-from trainables.encoders import FittedModel, IterativeModel
+from trainables.encoders import FittedModel, IterativeModel, Model
 from trainables.encoders.trend import with_trend
 from trainables.errors import Diverged
 from trainables.evaluation import evaluate, task_of
@@ -115,7 +115,8 @@ class Trainer:
         else:
             self._load_model(saved)  # without epochs, a checkpoint is just the weights
         self.modules.to(self.device)
-        self.ranker = with_trend(self.model, configs["time"], data).to(self.device)
+        model: Any = self.model
+        self.ranker: Model = with_trend(model, configs["time"], data).to(self.device)
 
         if self.has_epochs:
             self.learner = self._make_learner()
