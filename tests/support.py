@@ -32,10 +32,20 @@ def write_lists(folder, train, test):
     return folder
 
 
-def mlflow_runs(results, kind="cell", uri=None):
-    from study.tracking.store import Store  # a GPU host runs the other helpers without MLflow
+def mlflow_client(results, uri=None):
+    """MLflow's own client, after the store has been opened as a command would open it."""
+    # A GPU host runs the other helpers without MLflow.
+    from study.tracking.schema import sqlite_uri
+    from study.tracking.store import Store
 
-    client = Store(Results.at(results), uri).client
+    file = Store(Results.at(results), uri).file
+    from mlflow import MlflowClient  # after `study.tracking` has set its switches
+
+    return MlflowClient(sqlite_uri(file) if file else uri)
+
+
+def mlflow_runs(results, kind="cell", uri=None):
+    client = mlflow_client(results, uri)
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     return client.search_runs(experiments, f"tags.kind = '{kind}'")
 

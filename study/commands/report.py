@@ -1,8 +1,7 @@
 """Reads the studies from MLflow, draws those that changed, and writes and publishes them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from study.commands.drawn import Drawn, code_version, digests_of, last_drawn
 from study.commands.tables import show_printout, write_files
@@ -12,9 +11,9 @@ from study.report.figures.styles import Style, styles_of
 from study.report.files import TABLE, table_files
 from study.report.page.printout import printout_of
 from study.report.page.records import Printout
-from study.results.folder import FolderInUse, Results
+from study.results.folder import Results
 from study.results.study_record import StudyRecord
-from study.tracking import outputs, ui
+from study.tracking import outputs
 from study.tracking.mirror import mirror_all, opened
 from study.tracking.store import Store
 from study.tracking.studies import read_studies
@@ -72,15 +71,6 @@ def studies_in_mlflow(results: Results, metrics: Sequence[str] = ()) -> dict[str
     with opened(results, None) as store:
         mirror_all(store)
         return View(metrics=metrics).apply(read_studies(store), results)
-
-
-def open_ui(results: Results, port: int) -> NoReturn:
-    """Run the `ui` command. A store that was rebuilt from the folders first gets its tables."""
-    ui.check_port(port)
-    with suppress(FolderInUse), opened(results, None) as store:  # else a study keeps it current
-        mirror_all(store)
-        publish_missing(store)
-    ui.serve(results, port)
 
 
 def publish_missing(store: Store, progress: Callable[[str], None] = lambda name: None) -> None:

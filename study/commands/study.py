@@ -5,7 +5,6 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from study.commands.tables import report_without_mlflow
 from study.datasets import dataset_names, load_dataset
 from study.datasets.dataset import Dataset
 from study.display.console import messages, print_table
@@ -203,6 +202,8 @@ def run_and_report(
     `work` is given a function to call with each path that changes, for the live mirror.
     """
     if resources.inline and find_spec("mlflow") is None:
+        from study.commands.tables import report_without_mlflow
+
         messages.print("MLflow is not installed, so there are no figures; `import` this folder")
         with results.locked():
             failed = work(lambda path: None)

@@ -19,6 +19,7 @@ from study.run.options import (
     ResultsOption,
     TrackingOption,
 )
+from study.run.startup import importing
 
 
 def run(
@@ -98,19 +99,20 @@ def run(
     if study.lower() not in ("grid", "search"):
         study_file(study)  # a mistyped name is refused before torch is imported
 
-    from study.commands import study as runner
-    from study.execution.resources import Resources
-    from study.planning.options import (
-        Options,
-        parse_protocol,
-        parse_recipe,
-        parse_settings,
-        parse_sweep,
-        parse_task,
-        split_names,
-    )
-    from study.planning.requests import requests_for
-    from study.results.folder import Results
+    with importing():
+        from study.commands import study as runner
+        from study.execution.resources import Resources
+        from study.planning.options import (
+            Options,
+            parse_protocol,
+            parse_recipe,
+            parse_settings,
+            parse_sweep,
+            parse_task,
+            split_names,
+        )
+        from study.planning.requests import requests_for
+        from study.results.folder import Results
 
     options = Options(
         datasets=split_names(datasets or ["demo"]),

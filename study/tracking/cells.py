@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-
-from mlflow.entities import Metric
+from typing import Any
 
 from study.display.names import dataset_title
-from study.tracking.store import LONGEST_ERROR, Run, Store, milliseconds
+from study.tracking.runs import Point, Run, milliseconds
+from study.tracking.store import LONGEST_ERROR, Store
 from trainables.metrics import HEADLINE, Ranks
 from trainables.metrics.lists import TopLists
 from trainables.storage.folder import Folder
@@ -22,7 +22,7 @@ def mirror_cell(store: Store, folder: Folder, *, running: bool) -> None:
 
     An unfinished cell that this command is not `running` was interrupted, or has failed.
     """
-    record = folder.cell_result() if folder.finished else folder.cell_progress()
+    record = store.cell_result(folder) if folder.finished else folder.cell_progress()
     if record is None:
         return
     stamp = _stamp(record)
@@ -31,22 +31,27 @@ def mirror_cell(store: Store, folder: Folder, *, running: bool) -> None:
         store.delete("cell", record.key)  # its folder was deleted, and it is trained anew
     elif earlier and _is_whole(store, earlier, folder):
         return
-    run = _run_of(store, record)
-    _log_curves(store, run, record)
+    name = ", ".join(filter(None, [f"{record.label} seed {record.seed}", record.protocol.mark]))
+    run = store.run("cell", record.key, dataset_title(record), name, started=record.started)
+    points, epochs = _new_curve_points(run, record)
+    tags: dict[str, str | None] = {"epochs": epochs, "error": None}
+    status, ended = "RUNNING" if running else "KILLED", None
     if isinstance(record, CellResult):
-        _log_result(store, run, record, folder)
+        points += _result_points(record)
+        tags |= _store_files(store, run, record, folder)
+        status, ended = "FINISHED", record.finished
     elif error := folder.error():
-        store.tag(run, {"error": error.message[:LONGEST_ERROR]})
         store.write(run, "error.txt", (error.trace or error.message).encode())
-        store.set_status(run, "FAILED", error.time)
-    else:
-        store.set_status(run, "RUNNING" if running else "KILLED")
+        tags["error"] = error.message[:LONGEST_ERROR]
+        status, ended = "FAILED", error.time
+    params = None if "epochs" in run.tags else _params(record)
+    store.update(run, metrics=points, params=params, tags=tags, status=status, ended=ended)
 
 
 def read_cell(store: Store, key: str) -> CellResult:
     """Return the result that a finished run holds, from the cell's folder if that has the same."""
     run, folder = store.runs["cell"][key], Folder.of_cell(store.results.root, key)
-    if folder.finished and _stamp(own := folder.cell_result()) == run.tags.get("finished"):
+    if folder.finished and _stamp(own := store.cell_result(folder)) == run.tags.get("finished"):
         return own
     return CellResult.parse(store.read_bytes(run, RESULT), f"{RESULT} of the MLflow run {run.id}")
 
@@ -92,47 +97,45 @@ def _is_whole(store: Store, run: Run, folder: Folder) -> bool:
     return run.status == "FINISHED" and not store.lost(run, RESULT) and has_arrays
 
 
-def _run_of(store: Store, record: CellProgress) -> Run:
-    name = ", ".join(filter(None, [f"{record.label} seed {record.seed}", record.protocol.mark]))
-    run = store.run("cell", record.key, dataset_title(record), name, started=record.started)
-    if "epochs" not in run.tags:
-        named = {"method": record.method, "seed": record.seed, "protocol": record.protocol}
-        if record.select_on:
-            named["select_on"] = record.select_on
-        store.log(run, [], named | record.settings)
-    return run
+def _params(record: CellProgress) -> dict[str, Any]:
+    named = {"method": record.method, "seed": record.seed, "protocol": record.protocol}
+    return named | ({"select_on": record.select_on} if record.select_on else {}) | record.settings
 
 
-def _log_curves(store: Store, run: Run, record: CellProgress) -> None:
-    """Log the new epochs. The `epochs` tag counts those logged, so none is logged twice."""
+def _new_curve_points(run: Run, record: CellProgress) -> tuple[list[Point], str]:
+    """Return the points of the epochs that the run lacks, and the tag that then counts them all."""
     select, final = (int(count) for count in run.tags.get("epochs", "0+0").split("+"))
     points = []
     for epoch in record.history[select:]:
         points += _curve_points(epoch, "loss", "validation_")
     for epoch in record.final_history[final:]:
         points += _curve_points(epoch, "final_loss", "test_")
-    store.log(run, points)
     select, final = max(select, len(record.history)), max(final, len(record.final_history))
-    store.tag(run, {"epochs": f"{select}+{final}"})
+    return points, f"{select}+{final}"
 
 
-def _curve_points(epoch: Epoch, loss: str, prefix: str) -> list[Metric]:
+def _curve_points(epoch: Epoch, loss: str, prefix: str) -> list[Point]:
     values = {loss: epoch.loss} | _headline(epoch.metrics, prefix)
     for term, value in epoch.terms.items():
         values[loss + "_" + re.sub(r"\W", "_", term)[:100]] = value  # as MLflow allows in a name
     when = milliseconds(epoch.timestamp)
-    return [Metric(f"curve/{name}", value, when, epoch.epoch) for name, value in values.items()]
+    return [Point(f"curve/{name}", value, when, epoch.epoch) for name, value in values.items()]
 
 
 def _headline(metrics: Mapping[str, float], prefix: str) -> dict[str, float]:
     return {prefix + name: metrics[name] for name in HEADLINE if name in metrics}
 
 
-def _log_result(store: Store, run: Run, result: CellResult, folder: Folder) -> None:
+def _result_points(result: CellResult) -> list[Point]:
     values = _headline(result.test, "") | _headline(result.validation, "validation_")
+    if result.select_on in result.validation:
+        values[f"validation_{result.select_on}"] = result.validation[result.select_on]
     values |= {"best_epoch": result.best_epoch, "seconds": sum(result.timings.values())}
-    when = milliseconds(result.finished)
-    store.log(run, [Metric(name, value, when, 0) for name, value in values.items()])
+    return [Point(name, value, milliseconds(result.finished)) for name, value in values.items()]
+
+
+def _store_files(store: Store, run: Run, result: CellResult, folder: Folder) -> dict[str, str]:
+    """Store a finished cell's files, and return the tags that say what its run holds."""
     store.write(run, RESULT, folder.result_file.read_bytes())
     tags = {"finished": _stamp(result), "capped": str(result.cut_short).lower()}
     for file in _arrays(folder):
@@ -140,6 +143,4 @@ def _log_result(store: Store, run: Run, result: CellResult, folder: Folder) -> N
         tags[file.stem] = "true"
     if result.git_commit:
         tags["mlflow.source.git.commit"] = result.git_commit
-    store.untag(run, "error")
-    store.tag(run, tags)
-    store.set_status(run, "FINISHED", result.finished)
+    return tags

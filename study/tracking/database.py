@@ -1,33 +1,19 @@
-"""The embedded SQLite store: where it lives, making it whole, and following a move.
+"""The embedded SQLite store: where it lives, and giving it the installed MLflow's tables."""
 
-This is the only module that uses private parts of MLflow. tests/study/test_tracking.py guards them.
-"""
-
-import functools
 import os
-import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
 import psutil
-import sqlalchemy
-from alembic.util import CommandError
-from mlflow.store.db.utils import (
-    _get_latest_schema_revision,
-    _get_schema_version,
-    _initialize_tables,
-    _upgrade_db,
-)
 
-from trainables.errors import InputError
+from study.display.console import messages
+from trainables.host.compiled import cache_root
 from trainables.storage import names
-from trainables.storage.files import content_key
-
-OURS = "recstudy"
-"""The tag on the experiments that we made."""
+from trainables.storage.files import content_key, replacing
 
 _NETWORK_FILESYSTEMS = (
     *("nfs", "cifs", "smb", "afs", "9p", "lustre", "gpfs", "beegfs", "ceph", "glusterfs"),
@@ -60,67 +46,39 @@ def artifact_folder(database: Path) -> Path:
     return database.with_name(names.ARTIFACTS)
 
 
-def sqlite_uri(database: Path) -> str:
-    """Return the tracking URI of an embedded store."""
-    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
+def connect(database: Path) -> sqlite3.Connection:
+    """Open a store's file, waiting for other writers as long as MLflow does."""
+    return sqlite3.connect(database, timeout=20)
 
 
 def prepare(database: Path) -> None:
-    """Create the store, or bring it up to the installed MLflow's schema and to its new place."""
-    if not database.exists() or _schema_of(database) != _installed_schema():
+    """Create the store, or bring it up to the installed MLflow's schema."""
+    empty = _empty_store()
+    if not database.exists():
+        Path(f"{database}-journal").unlink(missing_ok=True)
+        with replacing(database) as file:
+            file.write(empty.read_bytes())
+    elif _schema_of(database) != _schema_of(empty):
         _migrate(database)
-    _follow_move(database)
 
 
-@functools.cache
-def _installed_schema() -> str:
-    return _get_latest_schema_revision()
-
-
-def _schema_of(database: Path) -> str | None:
-    engine = sqlalchemy.create_engine(sqlite_uri(database), poolclass=sqlalchemy.NullPool)
-    return _get_schema_version(engine)
+def _empty_store() -> Path:
+    """Return a cached store without runs. Making the tables takes MLflow several seconds."""
+    file = cache_root() / f"mlflow-{version('mlflow')}.db"
+    if not file.exists():
+        messages.print("Making MLflow's tables, once for this installation")
+        _migrate(file)
+    return file
 
 
 def _migrate(database: Path) -> None:
-    """Make or upgrade the tables in a copy, since a store that is left halfway never opens."""
-    partial, journal = database.with_name(f".{database.name}.partial"), Path(f"{database}-journal")
-    for leftover in (partial, Path(f"{partial}-journal")):
-        leftover.unlink(missing_ok=True)
-    database.parent.mkdir(parents=True, exist_ok=True)
-    engine = sqlalchemy.create_engine(sqlite_uri(partial), poolclass=sqlalchemy.NullPool)
-    sqlalchemy.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous=OFF"))
-    try:
-        if database.exists():
-            shutil.copy(database, partial)
-        if _get_schema_version(engine):
-            _upgrade_db(engine)
-        else:
-            _initialize_tables(engine)
-        journal.unlink(missing_ok=True)
-        partial.replace(database)
-    except CommandError as error:
-        raise InputError(
-            f"a newer MLflow wrote {database}; upgrade MLflow, or delete it and it is rebuilt"
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
+    from study.tracking.schema import migrate  # MLflow takes seconds to import
+
+    migrate(database)
 
 
-def _follow_move(database: Path) -> None:
-    """Point our runs at the artifacts beside the store.
-
-    MLflow records those places as absolute paths, and has no call that changes them.
-    """
-    moved = """SELECT experiment_id FROM experiments JOIN experiment_tags USING (experiment_id)
-        WHERE key = :ours AND artifact_location != :root"""
-    values = {"ours": OURS, "root": artifact_folder(database).as_uri()}
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        for (experiment,) in connection.execute(moved, values).fetchall():
-            for statement in [
-                "UPDATE runs SET artifact_uri = :root || '/' || run_uuid || '/artifacts'",
-                "UPDATE experiments SET artifact_location = :root",
-            ]:
-                connection.execute(
-                    f"{statement} WHERE experiment_id = :id", values | {"id": experiment}
-                )
+def _schema_of(database: Path) -> str | None:
+    with closing(connect(database)) as sql:
+        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone():
+            return None
+        return sql.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Self
 
 from study.display.console import messages
+from study.display.waiting import counted
 from study.results.folder import Results
+from study.results.plans import read_plans
 from study.results.study_record import plans_by_study
 from study.tracking.cells import mirror_cell
+from study.tracking.labels import label_runs
+from study.tracking.runs import STORE_ERRORS
 from study.tracking.searches import mirror_search
-from study.tracking.store import STORE_ERRORS, Store
+from study.tracking.store import Store
 from study.tracking.studies import mirror_plans
 from trainables.errors import Fault
 from trainables.storage.folder import Folder
@@ -36,15 +40,18 @@ def opened(results: Results, tracking_uri: str | None) -> Iterator[Store]:
 
 def mirror_all(store: Store) -> None:
     """Bring every run up to date. Call it only while nothing is training."""
-    for folder in store.results.cell_folders():
-        mirror_cell(store, folder, running=False)
-    for run in store.runs["cell"].values():
-        if run.status == "RUNNING":  # its folder is gone
-            store.set_status(run, "KILLED")
-    for file in store.results.search_files():
-        mirror_search(store, file)
-    for study, plans in plans_by_study(store.results).items():
-        mirror_plans(store, study, plans)
+    studies = plans_by_study(store.results)
+    with store.backend.batch():
+        for folder in counted(store.results.cell_folders(), "Copying cells into MLflow"):
+            mirror_cell(store, folder, running=False)
+        for run in store.runs["cell"].values():
+            if run.status == "RUNNING":  # its folder is gone
+                store.update(run, status="KILLED")
+        for file in counted(store.results.search_files(), "Copying searches into MLflow"):
+            mirror_search(store, file, running=False)
+        label_runs(store, [plan for plans in studies.values() for plan in plans])
+        for study, plans in studies.items():
+            mirror_plans(store, study, plans)
 
 
 class LiveMirror:
@@ -75,12 +82,16 @@ class LiveMirror:
     def _copy_until_stopped(self) -> None:
         behind = False
         while not self._stop.wait(_SECONDS_BETWEEN_COPIES):
+            changed = self._changed.copy()
+            self._changed -= changed
             try:
                 if behind:
                     self._store.refresh()  # a request may have been carried out but not answered
-                self._copy()
+                with self._store.backend.batch():
+                    self._copy(changed)
                 behind = False
             except Exception as error:
+                self._changed |= changed
                 if not behind:
                     messages.print(
                         f"cannot write to {self._store.describe(error)}; "
@@ -88,16 +99,17 @@ class LiveMirror:
                     )
                 behind = True
 
-    def _copy(self) -> None:
-        for path in self._changed.copy():
+    def _copy(self, changed: set[Path]) -> None:
+        store, runs = self._store, self._count_runs()
+        for path in changed:
             if self._stop.is_set():
                 return
-            self._changed.discard(path)
-            try:
-                if path.name == SEARCH:
-                    mirror_search(self._store, path)
-                else:
-                    mirror_cell(self._store, Folder(path), running=True)
-            except Exception:
-                self._changed.add(path)
-                raise
+            if path.name == SEARCH:
+                mirror_search(store, path, running=True)
+            else:
+                mirror_cell(store, Folder(path), running=True)
+        if self._count_runs() != runs:
+            label_runs(store, read_plans(store.results))
+
+    def _count_runs(self) -> int:
+        return sum(map(len, self._store.runs.values()))

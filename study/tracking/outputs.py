@@ -1,17 +1,21 @@
-"""What was drawn from a study, kept as artifacts of its summary run."""
+"""Publishes what a report drew: each study's files in its run, and the page in a run of its own."""
 
+import hashlib
+import re
 from collections.abc import Mapping
 
-from study.tracking.store import Store
+from study.tracking.labels import study_tag
+from study.tracking.runs import DESCRIPTION
+from study.tracking.store import LONGEST_TAG, Store
 from study.tracking.studies import EXPERIMENT
 from trainables.storage.names import PAGE
 
-_LONGEST_DESCRIPTION = 5000
+_THE_REST = "\n\nThe rest is in `table.md`, under Artifacts."
 
 
 def published_files(store: Store, study: str) -> list[str]:
     """Return the names of a study's published files."""
-    return store.list_files(store.runs["study"][study])
+    return store.backend.list_files(store.runs["study"][study])
 
 
 def published_version(store: Store, study: str) -> str | None:
@@ -26,18 +30,49 @@ def publish(
     run = store.runs["study"][study]
     stale = [name for name in published_files(store, study) if name not in files]
     for name in stale:
-        store.remove(run, name)
+        store.backend.remove(run, name)
     for name, content in files.items():
         store.write(run, name, content)
-    description = table.decode() if table else "See the figures, under Artifacts."
-    if len(description) > _LONGEST_DESCRIPTION:
-        description = "The table is `table.md`, under Artifacts."
-    store.tag(run, {"mlflow.note.content": description, "drawn": version})
+    _publish_search_plots(store, study, files)
+    store.update(run, tags={DESCRIPTION: _description(table), "drawn": version})
     return stale
 
 
+def describe_study(store: Store, study: str, table: bytes | None) -> None:
+    """Make `table` the description of a study's run."""
+    store.update(store.runs["study"][study], tags={DESCRIPTION: _description(table)})
+
+
 def publish_page(store: Store, page: bytes) -> None:
-    """Store the page of every study, in a run of its own."""
-    run = store.run("page", PAGE, EXPERIMENT, PAGE)
-    store.write(run, PAGE, page)
-    store.set_status(run, "FINISHED")
+    """Store the page of every study, in a run of its own, unless that has it already."""
+    run, version = store.run("page", PAGE, EXPERIMENT, PAGE), hashlib.sha256(page).hexdigest()[:20]
+    if run.tags.get("version") != version or store.lost(run, PAGE):
+        store.write(run, PAGE, page)
+    about = f"Every study on one page: open `{PAGE}`, under Artifacts."
+    store.update(run, tags={"version": version, DESCRIPTION: about}, status="FINISHED")
+
+
+def _description(table: bytes | None) -> str:
+    """Return Markdown whose columns stand apart, since MLflow puts no space between cells."""
+    if not table:
+        return "See the figures, under Artifacts."
+    lines = table.decode().splitlines()
+    is_row = re.compile(r"\|.*\w").match
+    text = "\n".join(line.replace("| ", "| &emsp;") if is_row(line) else line for line in lines)
+    if len(text) > LONGEST_TAG:
+        return text[: LONGEST_TAG - len(_THE_REST)].rpartition("\n")[0] + _THE_REST
+    return text
+
+
+def _publish_search_plots(store: Store, study: str, files: Mapping[str, bytes]) -> None:
+    """Give each of the study's searches the plots that show it."""
+    for run in store.runs["search"].values():
+        if study_tag(study) in run.tags:
+            own = _letters(f"slices-{run.tags['dataset']}-{run.tags.get('row')}.png")
+            for name in files:
+                if name in ("history.png", "importance.png") or _letters(name) == own:
+                    store.write(run, name, files[name])
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^\w.]", "", name)

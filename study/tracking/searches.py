@@ -1,31 +1,51 @@
-"""One MLflow run a search, with a run under it for each trial that has ended."""
+"""One MLflow run a search, with its winner, and a run under it for each trial that has ended."""
 
+import itertools
+import json
 from pathlib import Path
-
-from mlflow.entities import Metric
 
 from study.display.names import dataset_title
 from study.results.records import SearchRecord, TrialRecord
-from study.tracking.store import LONGEST_ERROR, Run, Store, milliseconds
+from study.tracking import views
+from study.tracking.runs import DESCRIPTION, NAME, Point, Run, milliseconds
+from study.tracking.store import LONGEST_ERROR, LONGEST_NAME, Store
+from trainables.metrics import metric_title
 from trainables.storage.files import content_key
 from trainables.storage.names import SEARCH
 
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
-def mirror_search(store: Store, file: Path) -> None:
-    """Bring the runs of the search that `file` summarises up to date."""
+def mirror_search(store: Store, file: Path, *, running: bool) -> None:
+    """Bring the runs of the search that `file` summarises up to date.
+
+    MLflow never changes a parameter. So the winner's settings become parameters only when the
+    command is no longer `running`, and a search that later finds another winner gets a new run.
+    """
     text = file.read_bytes()  # once, since a running search replaces the file
     search = SearchRecord.parse(text, file)
+    complete = [trial for trial in search.trials if trial.state == "complete"]
+    best = max(complete, key=lambda trial: trial.value or 0, default=None)
+    began = search.trials[0].started if search.trials else None
+    stamps = {"began": began and str(began), "logged_winner": best and str(best.ended)}
+    earlier = store.runs["search"].get(search.key)
+    if earlier and any(earlier.tags.get(tag, stamp) != stamp for tag, stamp in stamps.items()):
+        store.delete("search", search.key)
     name = f"search {search.label} split {search.split_seed}"
-    run = store.run("search", search.key, dataset_title(search), name)
+    run = store.run("search", search.key, dataset_title(search), name, started=began)
     for trial in search.trials:
         if trial.state in _STATUS:
-            _mirror_trial(store, run, search, trial)
-    if run.tags.get("version") != _version(search) or store.lost(run, SEARCH):
-        store.write(run, SEARCH, text)
-        store.tag(run, {"version": _version(search)})
-    store.set_status(run, "FINISHED")
+            _mirror_trial(store, run, search, trial, is_best=trial is best)
+    _log_summary(store, run, search, best, text)
+    if best and not running and "logged_winner" not in run.tags:
+        score = Point(_score(search), best.value or 0, milliseconds(best.ended))
+        params = {"method": search.label, "trial": best.number} | best.values
+        store.update(run, metrics=[score], params=params, tags={"logged_winner": str(best.ended)})
+    ends = [trial.ended for trial in search.trials if trial.ended]
+    unfinished = "RUNNING" if running else "KILLED"
+    status = unfinished if len(ends) < len(search.trials) else "FINISHED"
+    tags = {"began": str(began) if began else None}
+    store.update(run, tags=tags, status=status, ended=max(ends, default=None))
 
 
 def read_search(store: Store, key: str) -> SearchRecord:
@@ -40,24 +60,70 @@ def _version(search: SearchRecord) -> str:
     return content_key(search.as_json())
 
 
-def _mirror_trial(store: Store, parent: Run, search: SearchRecord, trial: TrialRecord) -> None:
+def _score(search: SearchRecord) -> str:
+    return f"validation_{search.metric}"
+
+
+def _log_summary(
+    store: Store, run: Run, search: SearchRecord, best: TrialRecord | None, text: bytes
+) -> None:
+    version = _version(search)
+    if run.tags.get("version") == version and "row" in run.tags and not store.lost(run, SEARCH):
+        return
+    store.write(run, SEARCH, text)
+    experiment, view = store.experiment(dataset_title(search)), f"search-{search.key}"
+    store.tag_experiment(experiment, views.SAVED_VIEW + view, json.dumps(views.trials_view(search)))
+    tags = {"version": version, "row": search.label, "winner": best and f"trial {best.number}"}
+    tags[DESCRIPTION] = _description(search, best, views.runs_address(experiment.id, view))
+    store.update(run, metrics=_best_so_far(search), tags=tags)
+
+
+def _best_so_far(search: SearchRecord) -> list[Point]:
+    """Return the best score against the trial's number, up to the first that has not ended."""
+    points, best = [], None
+    for trial in itertools.takewhile(lambda trial: trial.state in _STATUS, search.trials):
+        if trial.state == "complete":
+            best = max(best or 0, trial.value or 0)
+        if best is not None:
+            when = milliseconds(trial.ended)
+            points.append(Point(f"by_trial/best_{_score(search)}", best, when, trial.number))
+    return points
+
+
+def _description(search: SearchRecord, best: TrialRecord | None, trials: str) -> str:
+    links = f"[Its trials, best first]({trials}) · [Charts of them]({trials}&compareRunsMode=CHART)"
+    if best is None:
+        return f"No trial has completed.\n\n{links}"
+    # Indented lines are code, so a user's names and values stay text.
+    settings = "\n".join(f"    {key} = {value!r}" for key, value in best.values.items())
+    return (
+        f"**Trial {best.number} is the best of {len(search.trials)}**, with a validation "
+        f"{metric_title(search.metric)} of {best.value:.4f}.\n\n{links}\n\n{settings}"
+    )
+
+
+def _mirror_trial(
+    store: Store, parent: Run, search: SearchRecord, trial: TrialRecord, is_best: bool
+) -> None:
     key, stamp = f"{search.key}/{trial.number}", str(trial.ended)
     if key in store.runs["trial"] and store.runs["trial"][key].tags["ended"] != stamp:
         store.delete("trial", key)  # its journal was deleted, and it was searched anew
-    tags = {"mlflow.parentRunId": parent.id, "state": trial.state, "ended": stamp}
-    name = f"{search.label} trial {trial.number}"
-    run = store.run("trial", key, dataset_title(search), name, tags, trial.started)
-    store.tag(run, tags)  # the parent is new if someone deleted the search's run
-    if run.status == _STATUS[trial.state]:
+    name = f"{trial.number:02} {search.label} split {search.split_seed}"
+    place = {"mlflow.parentRunId": parent.id, "state": trial.state, "ended": stamp}
+    run = store.run("trial", key, dataset_title(search), name, place, trial.started)
+    tags = {**place, "winner": "true" if is_best else None}
+    if run.status == _STATUS[trial.state] and "search" in run.tags:
+        store.update(run, tags=tags)  # the winner may be another, and the search's run a new one
         return
-    when, metric = milliseconds(trial.ended), f"validation_{search.metric}"
+    when = milliseconds(trial.ended)
     points = [
-        Metric(f"curve/best_{metric}", score, when, epoch)
+        Point(f"curve/best_{_score(search)}", score, when, epoch)
         for epoch, score in enumerate(trial.best_so_far, start=1)
     ]
-    if trial.state == "complete" and trial.value is not None:
-        points.append(Metric(metric, trial.value, when, 0))
-    store.log(run, points, trial.values)
-    if trial.error:
-        store.tag(run, {"error": trial.error[:LONGEST_ERROR]})
-    store.set_status(run, _STATUS[trial.state], trial.ended)
+    if trial.value is not None:
+        points.append(Point(_score(search), trial.value, when))
+    error = trial.error and trial.error[:LONGEST_ERROR]
+    tags |= {NAME: name[:LONGEST_NAME], "search": search.key, "row": search.label, "error": error}
+    params = {"trial": trial.number} | trial.values
+    status = _STATUS[trial.state]
+    store.update(run, metrics=points, params=params, tags=tags, status=status, ended=trial.ended)

@@ -7,8 +7,9 @@ from functools import cache, partial
 from study.results.records import PlanRecord
 from study.results.study_record import StudyRecord, planned_keys, plans_by_study
 from study.tracking.cells import read_cell, read_lists, read_ranks
+from study.tracking.runs import Run
 from study.tracking.searches import read_search
-from study.tracking.store import Run, Store
+from study.tracking.store import Store
 from trainables.storage.files import FORMAT, content_key
 from trainables.storage.names import PLANS
 
@@ -24,11 +25,11 @@ def mirror_plans(store: Store, study: str, plans: Sequence[PlanRecord]) -> None:
         return
     for name, plan in files.items():
         store.write(run, name, json.dumps({"format": FORMAT} | plan.as_json(), indent=1).encode())
-    for name in store.list_files(run, PLANS):
+    for name in store.backend.list_files(run, PLANS):
         if name not in files:
-            store.remove(run, name)
-    store.tag(run, {"version": version})
-    store.set_status(run, "FINISHED")
+            store.backend.remove(run, name)
+    datasets = ", ".join(plan.dataset for plan in plans) or None
+    store.update(run, tags={"version": version, "datasets": datasets}, status="FINISHED")
 
 
 def read_studies(store: Store) -> dict[str, StudyRecord]:
@@ -65,5 +66,5 @@ def _version(plans: Sequence[PlanRecord]) -> str:
 def _read_plans(store: Store, run: Run, own: list[PlanRecord]) -> list[PlanRecord]:
     if run.tags.get("version") == _version(own):
         return own
-    names = store.list_files(run, PLANS)
+    names = store.backend.list_files(run, PLANS)
     return [PlanRecord.parse(store.read_bytes(run, name), name) for name in names]

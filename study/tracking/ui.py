@@ -1,61 +1,80 @@
-"""The MLflow UI, on loopback."""
+"""The MLflow UI, on loopback and in this process, so that MLflow is imported only once.
+
+It sets private variables of MLflow's server and of its page, which
+tests/study/test_mlflow_ui.py guards.
+"""
 
 import json
 import os
 import socket
-import sys
-from typing import NoReturn
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
-from study.display.console import messages
-from study.results.folder import Results
-from study.tracking import database
-from study.tracking.store import Store
+from study.tracking import database, views
+from study.tracking.embedded import Embedded
+from study.tracking.studies import EXPERIMENT
 from trainables.errors import InputError
-from trainables.metrics import HEADLINE, SELECTION_METRICS
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
+
+# MLflow keeps these choices in the browser, and its own defaults are for language models. Each is
+# set once, so a visitor's later choices last.
+_FIRST_VISIT = """<script>{
+const {views, start} = %s;
+if (!localStorage["mlflow.workflowType_v1"])
+  localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
+for (const [id, view] of Object.entries(views)) {
+  if (localStorage[`recstudy-view-${id}`] === view) continue;
+  localStorage[`recstudy-view-${id}`] = view;
+  localStorage[`MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`] = view;
+}
+if (start && !location.hash) history.replaceState(null, "", start);
+}</script>"""
 
 
-def check_port(port: int) -> None:
-    """Refuse a port that the UI could not listen on."""
+def listen(port: int) -> socket.socket:
+    """Take the port. A browser that comes before the UI is up then waits, and is not refused."""
     try:
-        socket.create_server((_HOST, port)).close()
+        return socket.create_server((HOST, port))
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port}; choose another with --port") from error
 
 
-def serve(results: Results, port: int) -> NoReturn:
-    """Print a link to each experiment, and turn this process into MLflow's server."""
-    file = database.default_file(results.root)
-    if not file.exists():
-        raise InputError(f"a command is still setting up {results.root}; try again in a moment")
-    messages.print(f"MLflow is starting at http://{_HOST}:{port}; Ctrl-C stops it. Start from:")
-    for name, page in _score_pages(Store(results)).items():
-        messages.print(f"  {name}: http://{_HOST}:{port}/#/{page}")
-    os.environ["PYTHONWARNINGS"] = "ignore"
-    options = {
-        "--host": _HOST,
-        "--port": port,
-        "--workers": 1,
-        "--backend-store-uri": database.sqlite_uri(file),
-        "--artifacts-destination": database.artifact_folder(file).as_uri(),
-        "--uvicorn-opts": "--log-level warning",
+def serve(file: Path, listener: socket.socket, when_ready: Callable[[], None]) -> None:
+    """Serve the UI of an embedded store until Ctrl-C."""
+    from study.tracking.schema import sqlite_uri
+
+    uri, artifacts = sqlite_uri(file), "mlflow-artifacts:/"
+    os.environ |= {
+        "_MLFLOW_SERVER_FILE_STORE": uri,
+        "_MLFLOW_SERVER_REGISTRY_STORE": uri,
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": artifacts,
+        "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
+        "_MLFLOW_SERVER_ARTIFACT_DESTINATION": database.artifact_folder(file).as_uri(),
+        "_MLFLOW_SGI_NAME": "uvicorn",
     }
-    words = [f"{name}={value}" for name, value in options.items()]
-    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *words])
+    warnings.simplefilter("ignore")
+    import uvicorn
+    from mlflow.server import app, fastapi_app, handlers
+
+    handlers.initialize_backend_stores(uri, uri, artifacts)
+    index = Path(str(app.static_folder), "index.html").read_text()
+    app.view_functions["serve"] = lambda: index.replace("<head>", "<head>" + _first_visit(file))
+    config = uvicorn.Config(fastapi_app.app, log_level="error", timeout_graceful_shutdown=1)
+    when_ready()
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
 
 
-def _score_pages(store: Store) -> dict[str, str]:
-    """Return the address of each experiment's runs, with the scores as columns.
-
-    MLflow's own first page is for language models, and its list of runs hides every metric.
-    """
-    metrics = [*HEADLINE, *(f"validation_{name}" for name in SELECTION_METRICS.values())]
-    metrics.append("best_epoch")
-    view = json.dumps({"selectedColumns": [f"metrics.`{name}`" for name in metrics]})
-    pages = {}
-    for name, identifier in store.experiments.items():
-        store.client.set_experiment_tag(identifier, "mlflow.sharedViewState.scores", view)
-        query = "workflowType=machine_learning&viewStateShareKey=scores"
-        pages[name] = f"experiments/{identifier}/runs?{query}"
-    return pages
+def _first_visit(file: Path) -> str:
+    """Return a script that shows scores as columns, and starts at the dataset last trained on."""
+    store = Embedded(file)
+    experiments = store.experiments()
+    datasets = [each.id for each in experiments if each.name != EXPERIMENT]
+    shown = {each.id: json.dumps({"selectedColumns": []}) for each in experiments}
+    shown |= dict.fromkeys(datasets, json.dumps(views.scores_view()))
+    latest = max(store.runs(datasets), key=lambda run: run.started, default=None)
+    start = latest and views.runs_address(latest.experiment)
+    return _FIRST_VISIT % json.dumps({"views": shown, "start": start})

@@ -10,10 +10,8 @@ import pytest
 import torch
 
 from study.execution.queue import CellQueue
-from study.results.folder import Results
-from study.tracking.store import Store
 from tests.chaos import run_with_kills
-from tests.support import PARTS, mlflow_runs, snapshot, start, wait_until
+from tests.support import PARTS, mlflow_client, mlflow_runs, snapshot, start, wait_until
 from trainables.cell import Cell
 from trainables.method import Method
 from trainables.needs import Needs
@@ -72,7 +70,7 @@ def test_training_goes_on_while_the_mlflow_server_is_away(mlflow_server, quick, 
 
     mlflow_server.start()
     assert "0 cells to train" in quick(*words).err
-    client = Store(Results.at(results), mlflow_server.url).client
+    client = mlflow_client(results, mlflow_server.url)
     assert [run.info.status for run in our_runs()] == ["FINISHED"] * 2
     for run in our_runs():
         curve = client.get_metric_history(run.info.run_id, "curve/loss")

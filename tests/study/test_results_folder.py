@@ -9,9 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from study.results.folder import Results
-from study.tracking.store import Store
-from tests.support import ROOT, mlflow_runs, snapshot
+from tests.support import ROOT, mlflow_client, mlflow_runs, snapshot
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +27,7 @@ def test_a_moved_folder_opens_with_its_artifacts(quick, cli, results, name):
     moved = results.rename(results.with_name(name))
     shutil.rmtree(moved / "cells")
     assert cli("report", "--results", moved).out == table
-    client = Store(Results.at(moved)).client
+    client = mlflow_client(moved)
     assert all(client.list_artifacts(run.info.run_id) for run in mlflow_runs(moved))
     assert [path.name for path in results.parent.iterdir()] == [name]
 
@@ -55,18 +53,6 @@ def test_the_page_of_a_rebuilt_store_keeps_the_other_studies_figures(quick, cli,
     copy = shutil.copytree(results, results.with_name("copy"), ignore=shutil.ignore_patterns(lost))
     quick(*PAIR, "--seeds", 1, "--results", copy)
     assert 'aria-label="weighting: weighting"' in (copy / "report.html").read_text()
-
-
-def test_the_ui_of_a_rebuilt_store_has_the_tables(quick, cli, results, monkeypatch):
-    quick(*PAIR, "--seeds", 1)
-    without_store = shutil.ignore_patterns("mlflow.db", "artifacts")
-    copy = shutil.copytree(results, results.with_name("copy"), ignore=without_store)
-    monkeypatch.setattr("os.execv", lambda *command: None)
-    monkeypatch.setenv("PYTHONWARNINGS", "")  # so that ui's change to it is undone
-    assert cli("ui", "--results", copy, "--port", 0).status == 0
-    store = Store(Results.at(copy))
-    stored = store.read_bytes(store.runs["study"]["grid"], "table.md")
-    assert stored == (results / "grid/table.md").read_bytes()
 
 
 def test_a_damaged_store_says_how_to_mend_it(quick, results):

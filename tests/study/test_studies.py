@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 from study.results.folder import Results
-from study.tracking.store import Store
-from tests.support import PARTS, mlflow_runs, pairs_of, snapshot, write_lists
+from tests.support import PARTS, mlflow_client, mlflow_runs, pairs_of, snapshot, write_lists
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +52,7 @@ def test_mlflow_has_a_run_a_cell_with_settings_curves_and_metrics(quick, results
     quick(*PAIR)
     runs = {run.info.run_name: run for run in mlflow_runs(results)}
     assert sorted(runs) == ["MF-BPR seed 0", "MF-BPR seed 1", "MF-RCL seed 0", "MF-RCL seed 1"]
-    run, client = runs["MF-RCL seed 1"], Store(Results.at(results)).client
+    run, client = runs["MF-RCL seed 1"], mlflow_client(results)
     cell = json.loads((results / "cells" / run.data.tags["cell"] / "result.json").read_text())
     assert (run.info.status, run.data.params["loss.tau"]) == ("FINISHED", "1.0")
     assert run.data.metrics["recall_at_20"] == cell["test"]["recall_at_20"]
@@ -141,7 +140,7 @@ def test_a_cell_whose_folder_is_deleted_is_trained_anew_with_one_run(quick, resu
 
 def test_what_was_deleted_in_the_ui_comes_back(quick, cli, results):
     table = quick(*PAIR, "--seeds", 1).out
-    client = Store(Results.at(results)).client
+    client = mlflow_client(results)
     client.delete_experiment(client.get_experiment_by_name("tiny").experiment_id)
     done = cli("report", "--results", results)
     assert (done.status, done.out) == (0, table) and "MF-RCL" in table

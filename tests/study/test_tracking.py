@@ -13,9 +13,9 @@ from mlflow import MlflowClient
 from mlflow.store.db import utils
 
 from study.results.folder import Results
-from study.tracking import database
+from study.tracking import schema
 from study.tracking.store import Store
-from tests.support import mlflow_runs
+from tests.support import mlflow_client, mlflow_runs
 from trainables.errors import InputError
 
 pytestmark = pytest.mark.slow
@@ -67,7 +67,7 @@ def test_restoring_an_experiment_brings_no_replaced_run_back(quick, cli, results
     shutil.rmtree(results / "cells")
     quick(*ONE)
     (run,) = mlflow_runs(results)
-    client = Store(Results.at(results)).client
+    client = mlflow_client(results)
     client.delete_experiment(run.info.experiment_id)
     assert cli("report", "--results", results).status == 0
     assert [each.info.run_id for each in mlflow_runs(results)] == [run.info.run_id]
@@ -75,7 +75,7 @@ def test_restoring_an_experiment_brings_no_replaced_run_back(quick, cli, results
 
 def test_trials_follow_a_search_whose_run_was_deleted(quick, cli, results):
     quick("search", *ONE[1:], "--trials", 2)
-    client = Store(Results.at(results)).client
+    client = mlflow_client(results)
     for kind in ("search", "trial"):
         client.delete_run(mlflow_runs(results, kind)[0].info.run_id)
     assert cli("report", "--results", results).status == 0
@@ -91,7 +91,7 @@ def test_what_has_not_changed_is_neither_downloaded_nor_sent_again(quick, result
     monkeypatch.setattr(Store, "read_bytes", lambda *a: sent.append(a[2]) or read(*a))
     monkeypatch.setattr(Store, "write", lambda *a: sent.append(a[2]) or write(*a))
     quick(*ONE)
-    assert set(sent) <= {"report.html"}
+    assert sent == []
 
 
 def test_a_study_is_redrawn_when_another_trains_its_cells(quick, results):
@@ -101,21 +101,22 @@ def test_a_study_is_redrawn_when_another_trains_its_cells(quick, results):
     assert "0 of 1" not in (results / "both/table.md").read_text()
 
 
-def test_every_experiment_is_found_and_a_long_name_is_cut(results, monkeypatch):
-    monkeypatch.setattr("study.tracking.store._PAGE_SIZE", 2)
-    store = Store(Results.at(results))
+def test_every_experiment_is_found_and_a_long_name_is_cut(results, mlflow_server, monkeypatch):
+    monkeypatch.setattr("study.tracking.server._PAGE_SIZE", 2)
+    with Results.at(results).locked():
+        store = Store(Results.at(results), mlflow_server.url)
     for n in range(5):
         store.run("cell", str(n), f"dataset {n}", "x" * 400)
-    assert len(Store(Results.at(results)).runs["cell"]) == 5
-    assert all(len(run.info.run_name) <= 250 for run in mlflow_runs(results))
+    assert len(Store(Results.at(results), mlflow_server.url).runs["cell"]) == 5
+    assert all(len(run.info.run_name) <= 250 for run in mlflow_runs(results, uri=mlflow_server.url))
 
 
-def test_artifacts_whose_client_is_missing_give_one_error(quick, monkeypatch):
+def test_artifacts_whose_client_is_missing_give_one_error(quick, mlflow_server, monkeypatch):
     def missing(*arguments, **options):
         raise ModuleNotFoundError("No module named 'boto3'")
 
-    monkeypatch.setattr("study.tracking.store.get_artifact_repository", missing)
-    err = quick(*ONE, status=1).err
+    monkeypatch.setattr("study.tracking.server.get_artifact_repository", missing)
+    err = quick(*ONE, "--tracking-uri", mlflow_server.url, status=1).err
     assert "boto3" in err and "no finished cell is lost" in err
 
 
@@ -143,7 +144,7 @@ def test_a_store_with_an_older_schema_is_upgraded_with_its_runs(quick, cli, resu
     table = quick(*ONE).out
     ignored = shutil.ignore_patterns("cells")
     copy = shutil.copytree(results, results.with_name("copy"), ignore=ignored)
-    uri = database.sqlite_uri(copy / "mlflow.db")
+    uri = schema.sqlite_uri(copy / "mlflow.db")
     engine, config = sqlalchemy.create_engine(uri), utils._get_alembic_config(uri)
     with engine.begin() as config.attributes["connection"]:
         command.downgrade(config, "-1")
