@@ -115,7 +115,7 @@ def neighbours(model: Recommender, dataset: Dataset, top: int) -> pa.Table:
 def _in_blocks(model: Recommender, rows: int, work: Callable[[slice], T]) -> list[T]:
     """Do `work` on blocks of rows whose scores fit in memory, in as many threads as torch has."""
     size = max(1, _SCORES_AT_ONCE // len(model.priority))
-    size -= size % 64 if size > 64 else 0  # a graph filter takes 64 users at a time
+    size -= size % 32 if size > 32 else 0  # a graph filter takes 32 users at a time
     parts = [slice(first, first + size) for first in range(0, max(rows, 1), size)]
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:

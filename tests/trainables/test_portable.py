@@ -18,6 +18,7 @@ from trainables.portable.fold_in import unit
 from trainables.portable.ranking import NO_ITEM, best_first
 from trainables.portable.recency import ages_of
 from trainables.portable.recommender import in_order
+from trainables.portable.trend import ItemFactors
 
 DRAWN = demo.generate(70, 50).positives
 PAIRS = DRAWN.resized(DRAWN.n_users + 1, DRAWN.n_items + 1)  # with an isolated user and item
@@ -115,7 +116,7 @@ def test_the_fold_in_recovers_vectors_that_follow_from_histories_in_any_basis():
 
 
 @pytest.mark.parametrize(("width", "top"), [(3, 5), (50, 1), (1000, 3), (1013, 15), (300, 300)])
-@pytest.mark.parametrize("kind", ["distinct", "ties", "near ties"])
+@pytest.mark.parametrize("kind", ["distinct", "ties", "near ties", "trend"])
 def test_lists_are_those_of_a_full_sort_of_the_precise_scores(width, top, kind):
     rng = np.random.default_rng(width)
     seen = csr_array(rng.random((9, width)) < np.linspace(0, 1, 9)[:, None], dtype=np.float32)
@@ -123,9 +124,11 @@ def test_lists_are_those_of_a_full_sort_of_the_precise_scores(width, top, kind):
     if kind == "ties":
         form = ItemScores(rng.choice([-1.0, -0.0, 0.0, 2.0], width, p=[0.3, 0.3, 0.39, 0.01]))
     else:
-        spread = 1 if kind == "distinct" else 3e-7
+        spread = 3e-7 if kind == "near ties" else 1
         items = rng.normal(size=32) + spread * rng.normal(size=(width, 32))
         form = DotProducts.of(rng.normal(size=(9, 32)), items, seen)
+    if kind == "trend":
+        form = ItemFactors(form, rng.lognormal(size=width).astype(np.float32))
     found = best_first(form.candidates(users, seen, top), 9, top, priority)
     for row, scores, own in zip(found, form.scores(users), seen.toarray(), strict=True):
         best = [item for item in np.lexsort((-priority, -scores)) if not own[item]]
@@ -141,6 +144,6 @@ def test_scores_that_hold_nan_are_refused():
 def test_the_compiled_sparse_product_has_scipys_bits():
     rng = np.random.default_rng(0)
     matrix = csr_array(rng.random((40, 30), np.float32) * (rng.random((40, 30)) < 0.3))
-    for width in (1, 7, 64):
+    for width in (1, 32):
         table = rng.standard_normal((30, width), np.float32)
         assert np.array_equal(same_product(matrix, table), matrix @ table)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from trainables.portable.form import HistoryForm, Users
 
-_USERS_AT_ONCE = 64
+_USERS_AT_ONCE = 32
 
 Product = Callable[[csr_array, np.ndarray], np.ndarray]
 _products: list[Product] = [operator.matmul]
@@ -44,41 +44,39 @@ class PolynomialFilter(HistoryForm):
     """The diagonal of B."""
 
     def scores(self, users: Users) -> np.ndarray:
-        rows = self.rows(users)
-        scores = np.empty(rows.shape, np.float32)
+        signals = _divided(self.rows(users), self.scales)
+        coordinates = _divided(signals, self.low_pass_scales) @ self._precise_vectors
+        scores = (coordinates @ self._precise_vectors.T).astype(np.float32)
+        scores *= self.low_pass_scales
         for first in range(0, len(users), _USERS_AT_ONCE):
             part = slice(first, first + _USERS_AT_ONCE)
-            scores[part] = self._filtered(rows[part]).T
+            scores[part] = self._polynomials(signals[part].tocoo(), scores[part].T.copy()).T
+        scores *= self.scales
         return scores
 
-    def _filtered(self, rows: csr_array) -> np.ndarray:
-        """Return a column of scores for each history, by Clenshaw's recurrence."""
-        signal = _divided(rows, self.scales)
-        coordinates = _divided(signal, self.low_pass_scales) @ self._precise_vectors
-        low_pass = (self._precise_vectors @ coordinates.T).astype(np.float32)
-        low_pass *= self.low_pass_scales[:, None]
-        users, items = signal.tocoo().coords
-        product, latest, earlier = _products[-1], None, None
+    def _polynomials(self, signals: coo_array, low_pass: np.ndarray) -> np.ndarray:
+        """Return `f(P) signals' + g(P) low_pass`, a column for each user, by Clenshaw's method."""
+        product, (users, items) = _products[-1], signals.coords
+        last, before = np.zeros_like(low_pass), None
         for k, (of_signal, of_low_pass) in reversed(list(enumerate(self.series.tolist()))):
-            if latest is None:
-                term = of_low_pass * low_pass
-            else:
-                term = product(self._to_items, product(self.normalised, latest))
-                term *= -2
-                term += latest
+            term = last
+            if k < len(self.series) - 1:
+                term = product(self._to_items, product(self.normalised, last))
+                term += last
                 if k:
                     term *= 2
-                if earlier is not None:
-                    term -= earlier
-                if of_low_pass:
-                    term += of_low_pass * low_pass
-            term[items, users] += of_signal * signal.data
-            earlier, latest = latest, term
-        return term * self.scales[:, None]
+                if before is not None:
+                    term -= before
+                last, before = term, last
+            if of_low_pass:
+                term += of_low_pass * low_pass
+            term[items, users] += of_signal * signals.data
+        return last
 
     @cached_property
     def _to_items(self) -> csr_array:
-        return self.normalised.T.tocsr()
+        """-2 Rn', since the series are in `I - 2 Rn' Rn`."""
+        return -2 * self.normalised.T.tocsr()
 
     @cached_property
     def _precise_vectors(self) -> np.ndarray:

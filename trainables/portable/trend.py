@@ -2,8 +2,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from trainables.portable.form import Form, Users
+from trainables.portable.ranking import Candidates
+from trainables.portable.vectors import DotProducts
 
 
 def apply_factors(scores: Any, factors: Any) -> Any:
@@ -28,6 +31,14 @@ class ItemFactors(Form):
 
     def scores(self, users: Users) -> np.ndarray:
         return apply_factors(self.inner.scores(users), self.factors)
+
+    def candidates(self, users: Users, hidden: csr_array, top: int) -> Candidates:
+        """Take the shortcut of dot products, which holds if the best scores are positive."""
+        if isinstance(self.inner, DotProducts):
+            rows, items, scores = self.inner.candidates(users, hidden, top, self.factors)
+            if (scores > 0).all():
+                return Candidates(rows, items, apply_factors(scores, self.factors[items]))
+        return super().candidates(users, hidden, top)
 
     def similarity(self) -> Form | None:
         return self.inner.similarity()

@@ -31,11 +31,20 @@ class DotProducts(Form):
     def scores(self, users: Users) -> np.ndarray:
         return (self._vectors(users).astype(float) @ self._precise_items.T).astype(np.float32)
 
-    def candidates(self, users: Users, hidden: csr_array, top: int) -> Candidates:
-        """Shortlist by a float32 product, with room for its rounding, and then score precisely."""
+    def candidates(
+        self, users: Users, hidden: csr_array, top: int, factors: np.ndarray | None = None
+    ) -> Candidates:
+        """Shortlist by a float32 product, with room for its rounding, and then score precisely.
+
+        With positive `factors` the shortlist goes by score times factor. The scores stay plain.
+        """
         vectors = self._vectors(users)
+        rough = vectors @ self.items.T
         slack = self._error_a_unit * np.linalg.norm(vectors.astype(float), axis=1) + _UNDERFLOW
-        rows, items, scores = shortlist(hide(vectors @ self.items.T, hidden), top, slack)
+        if factors is not None:
+            rough *= factors
+            slack *= factors.max()
+        rows, items, scores = shortlist(hide(rough, hidden), top, slack)
         for first in range(0, len(rows), _PAIRS_AT_ONCE):
             part = slice(first, first + _PAIRS_AT_ONCE)
             pairs = vectors[rows[part]], self.items[items[part]]
