@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from study.commands import cells
+from study.commands.export import export_model
 from study.commands.recommend import Wish, recommendations
 from study.commands.study import check_memory, plan_all, run_plans
 from study.commands.view import View
@@ -27,10 +28,12 @@ from trainables.errors import InputError, match_name
 __all__ = [
     "InputError",
     "embeddings",
+    "export",
     "load",
     "recommend",
     "run",
     "scores",
+    "similar_items",
     "top_lists",
     "train",
     "user_scores",
@@ -150,6 +153,8 @@ def recommend(
     method: str | None = None,
     *,
     users: Iterable[str | int] | None = None,
+    history: pd.DataFrame | str | Path | None = None,
+    history_columns: str | None = None,
     top: int = 20,
     cpus_per_trial: float = 1,
     gpus_per_trial: float | None = None,
@@ -159,7 +164,9 @@ def recommend(
     listed = None
     if users is not None:
         listed = pd.DataFrame({"user": [users] if isinstance(users, str) else list(users)})
-    wish, resources = Wish(method, listed, top), Resources(None, cpus_per_trial, gpus_per_trial)
+    rows = Path(history).expanduser() if isinstance(history, str) else history
+    wish = Wish(method, listed, top, history=rows, history_columns=history_columns)
+    resources = Resources(None, cpus_per_trial, gpus_per_trial)
     return _frame(recommendations(Results.existing(results), _loaded(data), wish, resources))
 
 
@@ -174,6 +181,36 @@ def embeddings(
     """Return the columns kind, id, v0, v1 and so on, from the same model as `recommend`."""
     wish, resources = Wish(method, embeddings=True), Resources(None, cpus_per_trial, gpus_per_trial)
     return _frame(recommendations(Results.existing(results), _loaded(data), wish, resources))
+
+
+def similar_items(
+    data: Data,
+    method: str | None = None,
+    *,
+    top: int = 20,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
+    results: str | Path = "results",
+) -> pd.DataFrame:
+    """Return item, rank and similar: each item's nearest, by the same model as `recommend`."""
+    wish = Wish(method, top=top, similar=True)
+    resources = Resources(None, cpus_per_trial, gpus_per_trial)
+    return _frame(recommendations(Results.existing(results), _loaded(data), wish, resources))
+
+
+def export(
+    data: Data,
+    method: str | None = None,
+    *,
+    output: str | Path | None = None,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
+    results: str | Path = "results",
+) -> Path:
+    """Write `recommend`'s model for `study.serving.load_model`, and return its folder."""
+    folder = Path(output).expanduser() if output else None
+    resources = Resources(None, cpus_per_trial, gpus_per_trial)
+    return export_model(Results.existing(results), _loaded(data), method, resources, folder)
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from study.commands.recommend import chosen_row, default_output
+from study.commands.recommend import chosen_row, default_output, refitted
 from study.datasets.dataset import Dataset
 from study.display.console import messages
-from study.execution.inline import training_device
 from study.execution.resources import Resources
 from study.recommend import outputs
 from study.recommend.export import earlier_archives, write_export
-from study.recommend.refit import refit
 from study.results.folder import Results
 
 
@@ -25,8 +23,8 @@ def export_model(
     earlier_archives(folder)
     chosen = chosen_row(results, dataset, method)
     outputs.check_portable(chosen.method, "cannot be exported")
-    with training_device(resources, chosen.method) as device:
-        recommender = outputs.recommender(refit(chosen, dataset, results.root, device), dataset)
+    with refitted(chosen, dataset, results, resources) as trainer:
+        recommender = outputs.recommender(trainer, dataset)
     about = {
         "method": chosen.method.name,
         "settings": chosen.method.settings(),

@@ -1,5 +1,7 @@
 """The `recommend` command. All that can be wrong is found before the refit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,9 +24,10 @@ from study.results.best import Refit, choose
 from study.results.dataset_identity import is_built_in, name_in_folder
 from study.results.folder import Results
 from study.results.plans import every_plan
-from trainables.errors import InputError
+from trainables.errors import Diverged, Fault, InputError, describe_error
 from trainables.storage import names
 from trainables.storage.files import replacing
+from trainables.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,7 @@ def recommendations(
         outputs.check_has_vectors(chosen.method)
     elif histories or wish.similar:
         outputs.check_portable(chosen.method, f"cannot serve --{wish.asked[0]}")
-    with training_device(resources, chosen.method) as device:
-        trainer = refit(chosen, dataset, results.root, device)
+    with refitted(chosen, dataset, results, resources) as trainer:
         if wish.embeddings:
             return outputs.embeddings(trainer.model, dataset)
         recommender = outputs.recommender(trainer, dataset)
@@ -97,6 +99,23 @@ def chosen_row(results: Results, dataset: Dataset, label: str | None) -> Refit:
     for line in [*chosen.account, *dataset.notes]:
         messages.print(line)
     return chosen
+
+
+@contextmanager
+def refitted(
+    chosen: Refit, dataset: Dataset, results: Results, resources: Resources
+) -> Iterator[Trainer]:
+    """Yield the trained model's trainer. An error in a plug-in is reported with its own line."""
+    method = chosen.method
+    with training_device(resources, method) as device:
+        trainer = refit(chosen, dataset, results.root, device)
+        try:
+            yield trainer
+        except (InputError, Diverged):
+            raise
+        except Exception as error:
+            cause = describe_error(error, method.plugin_files)
+            raise Fault(f"{method.name} failed with {cause}") from error
 
 
 def default_output(results: Results, dataset: Dataset, ending: str) -> Path:

@@ -41,7 +41,7 @@ def check_size(dataset: Dataset, users: Sequence[str], top: int) -> None:
 
 def check_portable(method: Method, otherwise: str) -> None:
     """Refuse a method that has no portable form, and say why."""
-    if reason := method.parts["encoder"].cls.why_not_portable(method.configs()["encoder"]):
+    if reason := method.why_not_portable():
         raise InputError(f"{method.name} {otherwise}: {reason}; name another with --method")
 
 

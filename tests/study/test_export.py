@@ -259,6 +259,10 @@ def test_a_plug_in_is_served_without_its_file_or_any_other_library(quick, cli, r
 
     lists, new, similar = (table("Squashed-BPR", *words) for words in ([], history, ["--similar"]))
     assert run("export", "Squashed-BPR", "--output", folder).status == 0
+    given = {"data": log, "method": "Squashed-BPR", "results": results}
+    assert by_first_column(api.recommend(**given, history=NEW, top=5)) == by_first_column(new)
+    assert api.similar_items(**given, top=5).similar.tolist() == similar.similar.tolist()
+    assert api.export(**given) == results / "recommendations/log-model"
     plugins.unlink()
     log.unlink()
     served = subprocess.check_output(
