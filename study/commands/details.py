@@ -7,7 +7,7 @@ from pathlib import Path
 from search_spaces.built_in import study_file, study_names
 from search_spaces.schema.space import read_space, space_names
 from search_spaces.schema.study import read_study, split_method
-from study.commands.listing import SETTING_GROUPS, names_by_kind
+from study.commands.listing import names_by_kind
 from study.datasets import dataset_names, demo
 from study.datasets.catalogue import CATALOGUE, data_folder
 from study.display.console import output, print_table, print_wrapped
@@ -31,7 +31,7 @@ _DEFAULTS = "A dataset's stored settings win over these defaults; `--set KEY=VAL
 
 def describe(name: str) -> None:
     """Print what `name` is, or raise `InputError` with a suggestion."""
-    names = names_by_kind()
+    names = names_by_kind() | {"spaces": space_names(), "settings": list(_SETTINGS)}
     spellings = {each.lower(): each for group in (names, *names.values()) for each in group}
     known = spellings.get(name.lower())
     if known in names:
@@ -194,7 +194,7 @@ _OF_A_KIND: dict[str, Callable[[], None]] = {
     "encoders": lambda: _parts("encoder"),
     "losses": lambda: _parts("loss"),
     "spaces": lambda: _spaces(space_names()),
-    "settings": lambda: _settings(SETTING_GROUPS),
+    "settings": lambda: _settings(_SETTINGS),
 }
 _OF_ONE: dict[str, Callable[[str], None]] = {
     "studies": _study,

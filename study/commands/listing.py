@@ -1,26 +1,22 @@
-"""The `list` command with no name: everything that can be named, on one screen."""
+"""The `list` command with no name: what can be named, on one screen. It imports no torch."""
 
 from rich.text import Text
 
 from search_spaces.built_in import study_names
-from search_spaces.schema.space import space_names
 from study.datasets import dataset_names
 from study.display.console import output, print_wrapped
-from trainables.method.registry import ENCODERS, LOSSES
+from study.display.glossary import BY_KIND
 
-SETTING_GROUPS = ["train", "data", "time"]
+_HINT = (
+    "`list NAME` describes one of these, or a whole kind: try ablation, RCL or datasets. "
+    "`list settings` has the settings of every method, and `list spaces` what a search covers."
+)
 
 
 def names_by_kind() -> dict[str, list[str]]:
-    """Return every name that `list` can describe, by its kind."""
-    return {
-        "studies": study_names(),
-        "datasets": dataset_names(),
-        "encoders": list(ENCODERS),
-        "losses": list(LOSSES),
-        "spaces": space_names(),
-        "settings": SETTING_GROUPS,
-    }
+    """Return the names of the studies, datasets, encoders and losses."""
+    parts = {kind: list(meanings) for kind, meanings in BY_KIND.items()}
+    return {"studies": study_names(), "datasets": dataset_names(), **parts}
 
 
 def list_names() -> None:
@@ -28,7 +24,4 @@ def list_names() -> None:
     for kind, names in names_by_kind().items():
         print_wrapped(", ".join(names), indent=10, label=Text(kind, "bold"))
     output.print()
-    print_wrapped(
-        "`list NAME` describes any of these, as in `list ablation`, `list RCL` or `list datasets`.",
-        "dim",
-    )
+    print_wrapped(_HINT, "dim")

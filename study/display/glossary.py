@@ -1,11 +1,14 @@
-"""What the name of each encoder and loss stands for. Reports cannot import the classes."""
+"""What the name of each encoder and loss stands for. It spares importing their classes."""
 
 import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
-MEANINGS: dict[str, str] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+BY_KIND: dict[str, dict[str, str]] = tomllib.loads(
+    Path(__file__).with_suffix(".toml").read_text("utf-8")
+)
+MEANINGS = BY_KIND["encoders"] | BY_KIND["losses"]
 
 
 def explained(method: str) -> dict[str, str]:

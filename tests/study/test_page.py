@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from study.display.glossary import MEANINGS, explained, spelt_out
+from study.display.glossary import BY_KIND, explained, spelt_out
 from study.report.figures.chart import LAYOUT
 from study.report.figures.files import figure_files
 from study.report.files import table_files
@@ -141,7 +141,8 @@ def test_a_row_that_uses_order_is_marked_everywhere():
 
 
 def test_every_built_in_part_is_explained():
-    assert MEANINGS.keys() == ENCODERS.keys() | LOSSES.keys(), "see study/display/glossary.toml"
+    for kind, parts in [("encoders", ENCODERS), ("losses", LOSSES)]:
+        assert BY_KIND[kind].keys() == parts.keys(), "see study/display/glossary.toml"
     assert list(explained("LightGCN+++SL@K")) == ["LightGCN++", "SL@K"]
     assert list(explained("LightGCN++")) == ["LightGCN++"]
     assert list(explained("../a+b/mine.py:Mine+BPR")) == ["Mine", "BPR"]

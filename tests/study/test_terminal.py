@@ -51,7 +51,7 @@ def test_list_is_one_screen_and_names_everything(terminal, cli):
     lines = plain(cli("list").out).splitlines()
     assert len(lines) < 24 and max(map(len, lines)) <= 80
     words = set(re.split(r"[\s,]+", " ".join(lines)))
-    assert words >= {*study_names(), "yelp2018", "LR-GCCF", "SL@K", "train"}
+    assert words >= {*study_names(), "yelp2018", "LR-GCCF", "SL@K"}
 
 
 @pytest.mark.parametrize(
