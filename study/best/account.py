@@ -43,15 +43,12 @@ def describe(found: Finished) -> str:
     """Name a trial's method, or a blend's members with their weights."""
     if found.entrant:
         return found.entrant.label
-    chosen = found.result.chosen
     if len(found.used) == 1:
         text = describe(found.used[0][0])
     else:
         shares = ", ".join(f"{weight:.0%} {describe(member)}" for member, weight in found.used)
         text = f"a blend of {shares}"
-    factors = ["trend"] if chosen.get("time.trend") else []
-    if power := chosen["encoder.degree_power"]:
-        factors.append("popularity" if power > 0 else "rarity")
+    factors = found.factors
     return f"{text}, with a factor for each item's {' and '.join(factors)}" if factors else text
 
 
@@ -91,4 +88,4 @@ def _not_tried(race: Race) -> Iterator[str]:
     if labels := [lane.entrant.label for lane in untuned if lane.search.ranges]:
         yield f"Tried only with default settings: {', '.join(labels)}."
     if not race.blends.finished:
-        yield "No blend was finished."
+        yield "No blend improved on its best member in the time."

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from study.best.finished import Finished, seconds_to_blend, seconds_to_retrain
 from study.best.record import Run
-from trainables.blend.model import Member
+from trainables.blend.model import blend_of
 from trainables.cell.select import Selection
 from trainables.data import SelectionData
 from trainables.method import Method
@@ -78,16 +77,15 @@ class Blends:
         return self.stage_of(members)
 
     def add(self, members: Sequence[Finished]) -> None:
-        """Take in a blend that has finished."""
-        self.finished.append(Finished(self.stage_of(members), self._results, None, members))
+        """Take in a blend that has finished, unless it came out as one of its members alone."""
+        blend = Finished(self.stage_of(members), self._results, None, members)
+        if len(blend.used) > 1 or blend.factors:
+            self.finished.append(blend)
 
     def stage_of(self, members: Sequence[Finished]) -> Selection:
         """Return the select stage of the blend of these trials."""
-        settings: dict[str, Any] = {
-            "encoder.members": [Member.of(each.stage.method).model_dump() for each in members],
-            "encoder.with_trend": self.data.train.ages is not None,
-        }
-        return replace(self._like, method=Method("Blend", None, settings))
+        blend = Method("Blend", None, {"encoder.with_trend": self.data.train.ages is not None})
+        return replace(self._like, method=blend_of([each.stage.method for each in members], blend))
 
     def _by_promise(self, leaders: Sequence[Finished]) -> list[Finished]:
         """Put first the leader and what has helped in a blend, then the best of each other kind."""

@@ -10,7 +10,8 @@ from study.best.finished import Finished
 from study.best.race import Race
 from study.best.record import Outcome, Pick, Run
 from study.execution.queue import Queue
-from study.planning.plan import Plan, PlannedRow, Repeat
+from study.planning.plan import Plan
+from study.planning.repeats import PlannedRow, Repeat
 from study.planning.rows import Row
 from study.planning.settings import Configured
 from study.results.records import BEST_ROW

@@ -8,13 +8,15 @@ from search_spaces.schema.ranges import Range
 from search_spaces.schema.study import MethodEntry, parse_method, read_study
 from study.datasets.dataset import Dataset
 from study.planning.options import Options
-from study.planning.plan import Plan, PlannedRow
+from study.planning.plan import Plan
+from study.planning.repeats import PlannedRow
 from study.planning.requests import Request
 from study.planning.rows import rows_of
 from study.search.search import Search
 from trainables.data import Split
 
 STUDY = "best"
+METHODS_FILE = Path(search_spaces.__file__).with_name("best.toml")
 BASELINES = ("Popularity", "RecentPopularity", "ItemKNN", "EASE")
 RECENCY = "time.recency"
 
@@ -36,7 +38,7 @@ class Entrant:
 
 def request_for(dataset: Dataset, options: Options, time_blind: bool) -> Request:
     """Return the study whose rows are the built-in methods that suit the data, and any added."""
-    study = read_study(Path(search_spaces.__file__).with_name("best.toml"))
+    study = read_study(METHODS_FILE)
     added = [MethodEntry(method=name, group=name) for name in options.add]
     own = {parse_method(entry.method).name for entry in study.methods}
     methods = [*study.methods, *(each for each in added if _name(each) not in own)]

@@ -55,6 +55,15 @@ class Finished:
         pairs = zip(self.members, self.result.chosen.get("encoder.weights", ()), strict=True)
         return sorted((pair for pair in pairs if pair[1]), key=lambda pair: -pair[1])
 
+    @property
+    def factors(self) -> list[str]:
+        """What a blend multiplies each item's score by."""
+        chosen = self.result.chosen
+        factors = ["trend"] if chosen.get("time.trend") else []
+        if power := chosen.get("encoder.degree_power"):
+            factors.append("popularity" if power > 0 else "rarity")
+        return factors
+
     def trails(self, other: "Finished") -> bool:
         """Tell whether `other` is ahead by more than the noise between users."""
         if self.per_user is None or other.per_user is None:

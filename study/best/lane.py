@@ -14,7 +14,7 @@ from trainables.cell.select import Selection
 from trainables.worker.failure import Failure
 from trainables.worker.job import Job
 
-_MOST_TRIALS = 60
+_TRIALS_A_SETTING, _MOST_TRIALS = 15, 100
 
 
 class Lane:
@@ -39,7 +39,7 @@ class Lane:
     def trials(self) -> Trials:
         """The search's trials. Asking for them starts its journal."""
         if self._trials is None:
-            most = _MOST_TRIALS if self.search.ranges else 1
+            most = min(_MOST_TRIALS, _TRIALS_A_SETTING * len(self.search.ranges)) or 1
             self._trials = Trials(self.search, most, self._results, self._on_change)
         return self._trials
 
@@ -85,8 +85,8 @@ class Lane:
         """Return how many times longer its trials took than was expected."""
         if not self.finished:
             return None
-        expected = sum(self.estimate(each.stage) for each in self.finished)
-        return sum(each.result.wall_seconds for each in self.finished) / expected
+        ratios = (each.result.wall_seconds / self.estimate(each.stage) for each in self.finished)
+        return statistics.median_low(ratios)  # the first trial may also have compiled a kernel
 
     def take(self) -> Job | None:
         """Start the upcoming trial."""

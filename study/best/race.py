@@ -26,6 +26,7 @@ _FOR_THE_BLEND = 0.4
 
 _SECONDS_TO_REPORT = 5
 _SECONDS_TO_START_A_TRIAL = 0.7
+_LONG_SECONDS = 3
 _TRIALS_OF_A_BASELINE = 10
 _DOUBT_OF_A_BLIND_TWIN = 8
 """Its twin with recency weights is likely to be better, so it waits as if it cost more."""
@@ -96,7 +97,7 @@ class Race:
         if not job.folder.finished:
             return "stopped"
         self.blends.add(members)
-        return f"complete at {self.blends.finished[-1].score:.4f}"
+        return f"complete at {job.folder.selection_result().metrics[job.work.select_on]:.4f}"
 
     def _best_trials(self) -> list[Finished]:
         return [best for lane in self.lanes if (best := lane.best)]
@@ -182,6 +183,8 @@ class Race:
         pace = lane.pace()
         if pace is None:
             # Short trials are mostly start-up, and say little of the machine's speed.
-            long = [each for each in self.lanes if each.finished and each.usual_seconds > 5]
-            pace = statistics.median([1, *(each.pace() or 1 for each in long)])
+            long = [each for each in self.lanes if each.estimate(each.search.first) > _LONG_SECONDS]
+            pace = statistics.median_low(
+                [each.pace() or 1 for each in long if each.finished] or [1]
+            )
         return pace * lane.estimate(stage) + _SECONDS_TO_START_A_TRIAL

@@ -1,9 +1,8 @@
 """What `best` stores besides its searches, so that it can go on after a stop."""
 
-import time
 import uuid
-from collections.abc import Callable
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from trainables.storage.records import Record
@@ -46,32 +45,25 @@ class RunRecord(Record):
 class Run:
     """The stored state of a run, and the time that its budget has left."""
 
-    def __init__(
-        self,
-        file: Path,
-        minutes: float,
-        started: float,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
+    def __init__(self, file: Path, minutes: float, started: float) -> None:
+        """`started` is the `monotonic()` at which this command began."""
         self.record = RunRecord.read(file) if file.exists() else RunRecord(id=uuid.uuid4().hex)
-        self.minutes, self.budget, self.clock = minutes, 60 * minutes, clock
-        self.started = started
-        """When this command began, on `clock`."""
+        self.minutes, self.budget = minutes, 60 * minutes
         self._file, self._origin, self._saved = file, started - self.record.seconds, started
         self.deadline = self._origin + self.budget
 
     def left(self) -> float:
         """Return the seconds that are left."""
-        return self.deadline - self.clock()
+        return self.deadline - monotonic()
 
     def save(self, **changes: Any) -> None:
         """Store the time taken so far, with these changes."""
-        self._saved = self.clock()
+        self._saved = monotonic()
         seconds = round(self._saved - self._origin, 1)
         self.record = self.record.replace(seconds=seconds, **changes)
         self.record.write(self._file)
 
     def tick(self) -> None:
         """Store the time taken so far, if it was not stored a moment ago."""
-        if self.clock() - self._saved > _SECONDS_BETWEEN_SAVES:
+        if monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self.save()

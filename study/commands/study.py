@@ -13,8 +13,9 @@ from study.execution.executor import executor_for
 from study.execution.queue import CellQueue, Queue
 from study.execution.resources import Resources
 from study.planning.checks import skipped_keys
-from study.planning.plan import Plan, Planner, Repeat
+from study.planning.plan import Plan, Planner
 from study.planning.plan_record import plan_record
+from study.planning.repeats import Repeat
 from study.planning.requests import Request
 from study.results.dataset_identity import name_in_folder
 from study.results.folder import Results

@@ -17,12 +17,13 @@ from study.datasets.splits import (
     split_labelled,
 )
 from study.planning.data_settings import DataSettings, data_settings
+from study.planning.repeats import PlannedRow, Repeat, with_members
 from study.planning.requests import Request
 from study.planning.rows import Row
 from study.planning.settings import NEGATIVE_ROWS, Configured, configure, ranges_for
 from study.planning.tuned import TunedRows
-from study.results.records import PlanRecord, TrialRecord
-from study.search.search import Search, winner
+from study.results.records import PlanRecord
+from study.search.search import Search
 from trainables.cell import Cell
 from trainables.data import Split, Task
 from trainables.errors import InputError
@@ -30,51 +31,6 @@ from trainables.metrics import match_metric
 from trainables.robustness import disturb
 
 _SPLITS_KEPT = 4
-
-
-@dataclass(frozen=True)
-class Repeat:
-    """One seed of one row."""
-
-    seed: int
-    split_seed: int
-    load_split: Callable[[], Split]
-    """A plan of many seeds cannot hold all of its splits, so it makes each again when asked."""
-    configured: Configured
-    untuned: Cell
-    uses_order: bool
-    search: Search | None = None
-    winner: TrialRecord | None = None
-
-    @functools.cached_property
-    def cell(self) -> Cell | None:
-        """The cell to train. None while its search has no winner."""
-        if self.search is None:
-            return self.untuned
-        if self.winner is None:
-            return None
-        method = self.untuned.method.with_settings(self.winner.values)
-        return replace(self.untuned, method=method, label=f"{self.untuned.label} tuned")
-
-    def with_stored_work(self, results: Path, trials: int) -> Self:
-        """Return the repeat with its search's winner, if the results folder has one."""
-        best = winner(self.search.summary(results), trials) if self.search else None
-        found = replace(self, winner=best)
-        # Any seed gives a model without randomness the same numbers, and a stored cell may bear
-        # this repeat's own.
-        with_own_seed = replace(found, untuned=replace(self.untuned, seed=self.seed))
-        if with_own_seed.cell and with_own_seed.cell.folder(results).finished:
-            return with_own_seed
-        return found
-
-
-@dataclass(frozen=True)
-class PlannedRow:
-    """A row, with its repeats and the data that they train on."""
-
-    row: Row
-    repeats: Sequence[Repeat]
-    data: DataSettings
 
 
 @dataclass(frozen=True)
@@ -157,6 +113,7 @@ class Planner:
                 load = functools.partial(self._varied, task, split_seed, validation, own_data)
                 earlier.append(self._repeat(request, row, configured, seed, split_seed, load))
         rows = list(map(PlannedRow, request.rows, repeats, data))
+        rows = [with_members(row, rows) for row in rows]
         _check_negative_rows(rows)
         return Plan(request, self.dataset, task, validation, rows)
 

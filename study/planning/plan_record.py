@@ -7,7 +7,8 @@ from search_spaces.schema.study import relative_method
 from study.datasets.splits import dropped_users, scored
 from study.display.names import find_row
 from study.planning.own_metrics import column_name, own_metric_records
-from study.planning.plan import Plan, PlannedRow, Repeat
+from study.planning.plan import Plan
+from study.planning.repeats import PlannedRow, Repeat
 from study.planning.rows import Row
 from study.results.dataset_identity import sample_of
 from study.results.folder import Results

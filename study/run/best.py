@@ -16,6 +16,7 @@ from study.run.options import (
     ResultsOption,
     TrackingOption,
 )
+from study.run.startup import importing
 from trainables.errors import InputError
 
 
@@ -54,11 +55,12 @@ def best(
     """Find the best model for a dataset in the time given."""
     started = time.monotonic()
 
-    from study.commands.best import Budget, find_best
-    from study.datasets import load_dataset
-    from study.execution.resources import Resources
-    from study.planning.options import Options, parse_protocol, split_names
-    from study.results.folder import Results
+    with importing():
+        from study.commands.best import Budget, find_best
+        from study.datasets import load_dataset
+        from study.execution.resources import Resources
+        from study.planning.options import Options, parse_protocol, split_names
+        from study.results.folder import Results
 
     budget = Budget(minutes, started, time_blind)
     references = split_names(datasets or ["demo"])

@@ -10,8 +10,10 @@ from study import api
 from study.datasets import demo
 from study.datasets.ages import split_with_ages
 from study.datasets.splits import split_for_ranking, split_labelled
+from study.results.best import choose
+from study.results.folder import Results
 from tests.study.timed import timed_log
-from trainables.blend.model import Member
+from trainables.blend import model
 from trainables.blend.weights import Choice, _Shortlists, choose_weights
 from trainables.cell import Cell
 from trainables.data import Interactions, TrainingData
@@ -19,6 +21,7 @@ from trainables.encoders import Model
 from trainables.errors import InputError
 from trainables.host.device import CPU
 from trainables.method import Method
+from trainables.storage.folder import Folder
 from trainables.training.trainer import Stage, Trainer
 
 MF = Method("MF", "SSM", {"train.epochs": 4, "train.lr": 0.05, "train.batch_size": 256})
@@ -26,8 +29,7 @@ MEMBERS = [MF, Method("EASE"), Method("RecentPopularity")]
 
 
 def blend_of(methods, **settings):
-    members = [Member.of(method).model_dump() for method in methods]
-    return Method("Blend", None, {"encoder.members": members}).with_settings(settings)
+    return model.blend_of(methods, Method("Blend")).with_settings(settings)
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +134,17 @@ def test_a_blend_that_cannot_work_is_refused(settings, cause):
 def test_a_blend_is_refused_for_labelled_rows():
     with pytest.raises(InputError, match="--task ranking"):
         _ = Cell.of(Method("Blend"), split_labelled(demo.generate(20, 30), 0)).selection
+
+
+@pytest.mark.slow
+def test_a_blend_in_a_study_takes_the_other_rows_winners(results):
+    dataset, rows = api.load(timed_log(), "log"), ["EASE", "RecentPopularity", "Blend"]
+    runs = api.run(rows, dataset, seeds=1, tune=3, inline=True, results=results)
+    runs = runs.drop_duplicates("cell")
+    ease, recent, blend = (Folder.of_cell(results, key).cell_result() for key in runs.cell)
+    members = [each["settings"] for each in blend.settings["encoder.members"]]
+    assert members == [ease.settings, recent.settings]
+    assert runs.uses_order.tolist() == [False, True, True]
+    # What `recommend` refits has the chosen weights, and not equal ones.
+    refit = choose(Results.at(results), dataset, "Blend").method.settings()
+    assert list(refit["encoder.weights"]) == blend.chosen["encoder.weights"]

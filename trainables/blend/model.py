@@ -60,7 +60,7 @@ class Blend(FittedModel):
 
     class Config(FittedModel.Config):
         members: tuple[Member, ...] = Field(_USUAL_MEMBERS, min_length=1)
-        """The methods to blend, each with its encoder, any loss, and its settings."""
+        """Each with its encoder, any loss, and its settings. A study's other rows by default."""
         with_trend: bool = False
         """Choose `time.trend` and `time.trend_recency` together with the weights."""
         weights: tuple[NonNegativeFloat, ...] = ()
@@ -139,6 +139,12 @@ class Blend(FittedModel):
         if not self.config.degree_power:
             return mixture
         return ItemFactors(mixture, self.factors.cpu().numpy())
+
+
+def blend_of(methods: Sequence[Method], blend: Method) -> Method:
+    """Return `blend` with these methods as its members."""
+    members = [Member.of(method).model_dump() for method in methods]
+    return blend.with_settings({"encoder.members": members})
 
 
 def state_of_blend(models: Sequence[Model], weights: Sequence[float]) -> dict[str, Tensor]:

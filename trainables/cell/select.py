@@ -188,7 +188,8 @@ class Selection:
             seed = self.seed if member.parts["encoder"].cls.seeded else 0
             stage = replace(self, method=member, seed=seed, data_hash=own.fingerprint)
             epochs.append(stage.run(own, results, device).best_epoch)
-            models.append(stage.best_model(own, results, device).ranker)
+            with stage.folder(results).locked():  # the member's own cell deletes these weights
+                models.append(stage.best_model(own, results, device).ranker)
         chosen = {"encoder.epochs": epochs}
         if not config.weights:
             sample: Any = _watched(data.validation, MOST_USERS)
