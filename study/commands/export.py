@@ -27,7 +27,7 @@ def export_model(
         recommender = outputs.recommender(trainer, dataset)
     about = {
         "method": chosen.method.name,
-        "settings": chosen.method.settings(),
+        "settings": chosen.method.effective_settings(),
         "epochs": chosen.epochs,
         "dataset": dataset.name,
     }

@@ -71,13 +71,14 @@ def recommendations(
     users, histories = outputs.logged_users(dataset), None
     if wish.users is not None:
         users = read_users(wish.users, users)
-    if wish.history is not None:
-        histories = read_histories(wish.history, dataset, wish.history_columns)
-        users = histories.users
-    outputs.check_size(dataset, dataset.item_ids if wish.similar else users, wish.top)
     chosen = chosen_row(results, dataset, wish.method)
-    for note in histories.notes if histories else ():
-        messages.print(note)
+    if wish.history is not None:
+        with_order = chosen.method.uses_order
+        histories = read_histories(wish.history, dataset, wish.history_columns, with_order)
+        users = histories.users
+        for note in histories.notes:
+            messages.print(note)
+    outputs.check_size(dataset, dataset.item_ids if wish.similar else users, wish.top)
     if wish.embeddings:
         outputs.check_has_vectors(chosen.method)
     elif histories or wish.similar:

@@ -35,11 +35,17 @@ class Histories:
 
 
 def read_histories(
-    source: Path | pd.DataFrame, dataset: Dataset, columns: str | None = None
+    source: Path | pd.DataFrame,
+    dataset: Dataset,
+    columns: str | None = None,
+    with_order: bool = True,
 ) -> Histories:
-    """Read a table like the log. `columns` is its own `--columns`, if it is laid out otherwise."""
+    """Read a table like the log. `columns` is its own `--columns`, if it is laid out otherwise.
+
+    Times are read only `with_order`, so that they cannot stop a model that has no use for them.
+    """
     try:
-        events = _read(source, dataset, columns)
+        events = _read(source, dataset, columns, with_order and dataset.order is not None)
     except InputError as error:
         raise InputError(str(error).replace("--columns", "--history-columns")) from error
     if len(events.users) == 0:
@@ -74,9 +80,10 @@ def read_histories(
     )
 
 
-def _read(source: Path | pd.DataFrame, dataset: Dataset, columns: str | None) -> Events:
+def _read(
+    source: Path | pd.DataFrame, dataset: Dataset, columns: str | None, has_order: bool
+) -> Events:
     """Read with the first layout that finds a user and an item column."""
-    has_order = dataset.order is not None
     keys = {**dataset.reading, "ordered": has_order, "split": None if has_order else "user"}
     if columns:
         return _read_what_is_there(source, keys, checked({"columns": columns}).columns, True)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from study.run.options import ColumnsOption, CpusOption, GpusOption, ResultsOption
+from study.run.startup import importing
 
 DatasetOption = Annotated[
     str | None, Option(metavar="NAME_OR_PATH", help="The data that the study ran on.")
@@ -40,9 +41,10 @@ def recommend(
     gpus_per_trial: GpusOption = None,
 ) -> None:
     """Refit a finished method on all rows, and write top-k lists or embeddings."""
-    from study.commands.recommend import Wish, dataset_of, write_recommendations
-    from study.execution.resources import Resources
-    from study.results.folder import Results
+    with importing():
+        from study.commands.recommend import Wish, dataset_of, write_recommendations
+        from study.execution.resources import Resources
+        from study.results.folder import Results
 
     wish = Wish(method, users, top, embeddings, history, history_columns, similar)
     folder, resources = Results.existing(results), Resources(None, cpus_per_trial, gpus_per_trial)

@@ -1,6 +1,7 @@
 """An export gives `recommend`'s lists, needs only NumPy and SciPy, and fails in one clear way."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from study.recommend import export, outputs
 from study.recommend.histories import read_histories
 from study.serving import ExportError, load_model
 from tests.trainers import trainer_of
+from trainables.contract import check
 from trainables.encoders.exporting import checked_form
 from trainables.errors import InputError
 from trainables.host.device import CPU, using_threads
@@ -93,6 +95,7 @@ def by_first_column(table, column="item"):
         ("EASE", None, {"time.recency": 2, "time.trend": 1}),
         ("ChebyCF", None, {"encoder.rank": 4, "time.recency": 2}),
         ("LightGCN", "BPR", {"time.recency": 2}),
+        ("Blend", None, {"encoder.degree_power": 0.2}),
         ("Mult-VAE", None, {"encoder.hidden": 5, "encoder.dim": 3}),
     ],
     ids=lambda method: method[0],
@@ -112,7 +115,7 @@ def test_an_export_gives_the_lists_of_recommend(dataset, tmp_path, method, monke
         for user, items in by_first_column(NEW.sort_values("time")).items():
             assert new[user] == served.recommend_for(items, top)
             assert len(set(new[user]) - set(items)) == min(top, len(served.item_ids) - len(items))
-        assert len(similar) > 30
+        assert len(similar) > 30 and len(outputs.lists(model, dataset, [], top)) == 0
         for item in served.item_ids:
             assert similar.get(item, []) == served.similar(item, top)
             assert item not in similar.get(item, [])
@@ -272,3 +275,14 @@ def test_a_plug_in_is_served_without_its_file_or_any_other_library(quick, cli, r
     model = load_model(folder)
     assert by_first_column(new)["new 7"] == model.recommend_for(NEW.item[NEW.user == "new 7"], 5)
     assert by_first_column(similar, "similar")["Zoë"] == model.similar("Zoë", 5)
+
+
+@pytest.mark.slow
+def test_the_documented_plug_in_with_a_form_of_its_own_keeps_the_contract(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/own-methods.md").read_text()
+    code = re.search(r"## Exporting.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    (tmp_path / "right.py").write_text(code)
+    check(f"{tmp_path}/right.py:Together")
+    (tmp_path / "wrong.py").write_text(code.replace("self.counts)", "2 * self.counts)"))
+    with pytest.raises(AssertionError, match="other scores than its scorer"):
+        check(f"{tmp_path}/wrong.py:Together")

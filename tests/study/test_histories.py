@@ -90,3 +90,12 @@ def test_lists_leave_out_all_that_a_user_has_and_say_where_they_come_from(read):
     assert "1 of 5 rows name an item that the model does not know" in " ".join(histories.notes)
     frame = pd.DataFrame({"user": [70, 70], "item": [12, 11]})
     assert items_of(dataset, read_histories(frame, dataset).liked) == ["12", "11"]
+
+
+def test_times_are_not_read_for_a_model_that_has_no_use_for_them(read, tmp_path):
+    dataset, _ = read("named", "user,item\n70,12\n")
+    file = tmp_path / "dated.csv"
+    file.write_text("buyer,thing,when\n70,12,03/04/2020\n70,11,\n")
+    with pytest.raises(InputError, match="day_first"):
+        read_histories(file, dataset)
+    assert read_histories(file, dataset, with_order=False).liked.nnz == 2
