@@ -1,5 +1,6 @@
 """The command line's work, for a notebook. Bad input raises `InputError`."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from study.commands import cells
+from study.commands.best import Budget, find_best
 from study.commands.export import export_model
 from study.commands.recommend import Wish, recommendations
 from study.commands.study import check_memory, plan_all, run_plans
@@ -27,6 +29,7 @@ from trainables.errors import InputError, match_name
 
 __all__ = [
     "InputError",
+    "best",
     "embeddings",
     "export",
     "load",
@@ -107,17 +110,32 @@ def run(
     else:
         requests = requests_for_methods(study, options)
     plans = plan_all(requests, folder, [dataset])
-    if failed := run_plans(plans, folder, resources):
-        raise RuntimeError(
-            f"{failed} cells failed, as the table's notes say; `scores` has the others"
-        )
-    found = View().apply(studies_in_folder(folder), folder)
-    own = []
-    for plan in plans:
-        record = found[plan.request.folder_name]
-        (stored,) = (each for each in record.plans if each.dataset == plan.dataset.name)
-        own.append(replace(record, plans=[stored.replace(earlier=[])]))
-    return _runs(own)
+    _raise_if_any(run_plans(plans, folder, resources))
+    return _own_runs(folder, [(plan.request.folder_name, plan.dataset.name) for plan in plans])
+
+
+def best(
+    data: Data,
+    minutes: float = 10,
+    *,
+    time_blind: bool = False,
+    add: Sequence[str] = (),
+    select_on: str | None = None,
+    validation_only: bool = False,
+    inline: bool = False,
+    cpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
+    results: str | Path = "results",
+) -> pd.DataFrame:
+    """Find the best model in this time, and return the `scores` of it and of the baselines."""
+    budget = Budget(minutes, time.monotonic(), time_blind)
+    dataset, folder = _loaded(data), Results.at(results)
+    options = _options(dataset, None, validation_only, None)
+    options = replace(options, seeds=1, add=_listed(add), select_on=select_on)
+    resources = Resources(None, cpus_per_trial, gpus_per_trial, inline=inline)
+    found = find_best(dataset, options, budget, folder, resources)
+    _raise_if_any(found.failed)
+    return _own_runs(folder, [(found.study, found.dataset)])
 
 
 def scores(
@@ -230,6 +248,22 @@ def _options(
         protocol=parse_protocol("validation", validation_only),
         recipe=parse_recipe(recipe),
     )
+
+
+def _raise_if_any(failed: int) -> None:
+    if failed:
+        raise RuntimeError(
+            f"{failed} cells failed, as the table's notes say; `scores` has the others"
+        )
+
+
+def _own_runs(results: Results, studies_and_datasets: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    """Return the lines of a command's own plans, without those of earlier commands."""
+    found, own = View().apply(studies_in_folder(results), results), []
+    for study, dataset in studies_and_datasets:
+        (stored,) = (each for each in found[study].plans if each.dataset == dataset)
+        own.append(replace(found[study], plans=[stored.replace(earlier=[])]))
+    return _runs(own)
 
 
 def _runs(studies: Iterable[StudyRecord]) -> pd.DataFrame:

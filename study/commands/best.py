@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from study.best.account import account_of_test
 from study.best.blends import Blends
@@ -45,6 +46,14 @@ class Budget:
             raise InputError(f"--minutes must be above 0 and at most a year, not {self.minutes:g}")
 
 
+class Found(NamedTuple):
+    """Where `best` stored its rows, and how many of their cells failed."""
+
+    study: str
+    dataset: str
+    failed: int
+
+
 def find_best(
     dataset: Dataset,
     options: Options,
@@ -52,13 +61,13 @@ def find_best(
     results: Results,
     resources: Resources,
     tracking_uri: str | None = None,
-) -> tuple[str, int]:
-    """Run `best`. Return the dataset's name in the results, and how many final cells failed."""
+) -> Found:
+    """Run `best`, report its table, and print its account."""
     (field,) = plan_all([request_for(dataset, options, budget.time_blind)], results, [dataset])
     command = _Command(field, options, budget, results, resources)
     failed = run_and_report(command.work, [command.study], results, resources, tracking_uri)
     messages.print("\n" + "\n".join(command.account))
-    return field.dataset.name, failed
+    return Found(command.study, field.dataset.name, failed)
 
 
 class _Command:
@@ -85,8 +94,8 @@ class _Command:
         def cells_of(outcome: Outcome) -> CellQueue:
             repeats = self._save(run, outcome).wanted()
             todo = [each for each in repeats if not each.untuned.folder(root).finished]
-            distinct = {each.untuned.key: (each.untuned, each.load_split) for each in todo[::-1]}
-            return CellQueue(distinct.values(), root, notice)
+            distinct = {each.untuned.key: each for each in reversed(todo)}  # under its first label
+            return CellQueue([(e.untuned, e.load_split) for e in distinct.values()], root, notice)
 
         with executor_for(self._resources, root) as executor:
             outcome = run.record.outcome

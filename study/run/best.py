@@ -76,7 +76,6 @@ def best(
         columns=columns,
         select_on=select_on,
     )
-    _, failed = find_best(dataset, options, budget, folder, resources, tracking_uri)
-    if failed:
+    if failed := find_best(dataset, options, budget, folder, resources, tracking_uri).failed:
         messages.print(f"{failed} cells failed; run the same command to try them again")
         raise typer.Exit(1)

@@ -1,0 +1,170 @@
+"""`best`: its choice, its budget, and going on after a stop."""
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from study import api
+from study.best.finished import Finished, winner
+from study.results.folder import Results
+from study.results.plans import read_plans
+from study.serving import load_model
+from tests.study.timed import timed_log
+from tests.support import PARTS, start
+from trainables.cell.select import Selection
+from trainables.data import Interactions
+from trainables.training.trainer import Trainer
+from trainables.worker.job import Job
+
+FEW = """
+task = "ranking"
+methods = ["Popularity", "RecentPopularity", "ItemKNN", "EASE"]
+"""
+SECONDS_A_JOB = 3
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return api.load(timed_log(300), "log")
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Four quick methods, on a machine where each job takes the same time."""
+    state = SimpleNamespace(jobs=[], seconds=0, stop_at=None)
+    run = Job.run
+
+    def timed(job, data, *arguments):
+        if len(state.jobs) == state.stop_at:
+            raise KeyboardInterrupt
+        state.jobs.append(job)
+        state.seconds += SECONDS_A_JOB
+        return run(job, data, *arguments)
+
+    (tmp_path / "few.toml").write_text(FEW)
+    monkeypatch.setattr("study.best.entrants.METHODS_FILE", tmp_path / "few.toml")
+    monkeypatch.setattr("study.best.record.monotonic", lambda: state.seconds)
+    monkeypatch.setattr("study.api.time", SimpleNamespace(monotonic=lambda: state.seconds))
+    monkeypatch.setattr(Job, "run", timed)
+    monkeypatch.setattr(Trainer, "seconds", lambda self: SECONDS_A_JOB - 0.7)
+    return state
+
+
+def best_row(results):
+    (plan,) = read_plans(Results.at(results))
+    return plan.rows[0]
+
+
+def scored_cells(results):
+    files = results.glob("cells/*/result.json")
+    return {json.loads(file.read_text())["key"] for file in files}
+
+
+@pytest.mark.slow
+def test_it_tests_only_its_winner_and_baselines_and_the_winner_can_be_taken_away(
+    machine, dataset, results, capsys
+):
+    runs = api.best(dataset, 2.5, inline=True, results=results)
+    assert 0.9 * 150 <= machine.seconds <= 1.1 * 150
+    assert set(runs.method) == {"Best", "Popularity", "RecentPopularity", "ItemKNN", "EASE"}
+    assert scored_cells(results) == set(runs.cell) and len(machine.jobs) > 30
+    recall = runs[runs.metric == "recall_at_20"].set_index("method").value
+    assert recall.Best > recall.EASE and best_row(results).uses_order
+    account = capsys.readouterr().err
+    assert "The winner is a blend of" in account and "95% interval" in account
+
+    lists = api.recommend(dataset, users=["u1"], top=5, results=results)
+    assert "Best, from best" in capsys.readouterr().err
+    model = load_model(api.export(dataset, results=results))
+    assert model.recommend("u1", 5) == lists.item.tolist()
+
+    jobs = len(machine.jobs)
+    assert api.best(dataset, 2.5, inline=True, results=results).equals(runs)
+    assert len(machine.jobs) == jobs
+
+
+@pytest.mark.slow
+def test_noise_in_place_of_the_test_pairs_changes_no_choice(machine, dataset, results, tmp_path):
+    test = dataset.test
+    items = np.random.default_rng(0).integers(test.n_items, size=len(test))
+    noise = Interactions.from_pairs(test.users, items, test.n_users, test.n_items)
+    found = []
+    for data, folder in [(dataset, results), (replace(dataset, test=noise), tmp_path / "noise")]:
+        machine.jobs.clear()
+        runs = api.best(data, 1.2, inline=True, results=folder)
+        stages = [job.work.key for job in machine.jobs if isinstance(job.work, Selection)]
+        picks = {job.work.label: job.work.selection.key for job in machine.jobs[len(stages) :]}
+        found.append((stages, picks, runs.value.tolist()))
+    assert found[0][:2] == found[1][:2] and found[0][2] != found[1][2]
+
+
+@pytest.mark.slow
+def test_it_goes_on_after_a_stop_and_with_a_larger_budget(machine, dataset, results):
+    machine.stop_at = 8
+    with pytest.raises(KeyboardInterrupt):
+        api.best(dataset, 1, time_blind=True, inline=True, results=results)
+    assert not scored_cells(results)
+    machine.stop_at = None
+    for minutes in (1, 2):
+        runs = api.best(dataset, minutes, time_blind=True, inline=True, results=results)
+        assert 0.85 * minutes <= machine.seconds / 60 <= 1.1 * minutes
+        assert "RecentPopularity" not in set(runs.method) and not runs.uses_order.any()
+    keys = [job.work.key for job in machine.jobs]
+    assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.slow
+def test_no_time_at_all_still_gives_a_model(machine, dataset, results):
+    runs = api.best(dataset, 0.001, inline=True, results=results)
+    assert set(runs.method) == {"Best", "Popularity"} and runs.value.notna().all()
+    assert "Not tried (needs more time): RecentPopularity, ItemKNN" in best_row(results).notes[0]
+
+
+@pytest.mark.slow
+def test_a_model_that_fails_or_cannot_be_exported_is_named_and_not_chosen(
+    machine, dataset, results
+):
+    added = [f"{PARTS}:Constant", f"MF+{PARTS}:Raises"]
+    api.best(dataset, 1.5, time_blind=True, add=added, inline=True, results=results)
+    (account,) = best_row(results).notes
+    assert "Not tried (cannot be exported" in account and "Not tried (failed with" in account
+    assert [job.work.method.name for job in machine.jobs].count("MF-Raises") == 1
+    assert "Constant" not in {job.work.method.name for job in machine.jobs}
+
+
+@pytest.mark.parametrize(("users", "wins"), [(20, 0), (20_000, 1)])
+def test_with_few_users_a_small_lead_does_not_beat_a_simpler_model(users, wins):
+    lead = 0.01 + 0.2 * (-1) ** np.arange(users)
+    models = []
+    for scores in (np.full(users, 0.3), 0.3 + lead):
+        model = Finished(SimpleNamespace(select_on="recall_at_20"), None)
+        result = SimpleNamespace(metrics={"recall_at_20": scores.mean()})
+        vars(model).update(per_user=scores, result=result)
+        models.append(model)
+    assert winner(models) is models[wins]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--minutes", "0"], "above 0"),
+        (["--minutes", "nan"], "above 0"),
+        (["--datasets", "demo,yelp2018"], "one dataset"),
+        (["--select-on", "auc"], "auc"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, words, cause):
+    done = cli("best", "--results", tmp_path / "results", *words)
+    assert done.status == 2 and cause in done.err and not (tmp_path / "results").exists()
+
+
+@pytest.mark.slow
+def test_it_runs_on_ray(results, tiny):
+    process = start("best", "--datasets", tiny, "--minutes", 0.4, "--results", results)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    assert "The winner is" in err and out.count("Best") > 0
+    assert best_row(results).cells[0].key in scored_cells(results)
