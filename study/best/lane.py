@@ -23,7 +23,8 @@ class Lane:
     def __init__(
         self, entrant: Entrant, run_id: str, results: Path, on_change: Callable[[Path], None]
     ) -> None:
-        self.entrant, self.search = entrant, replace(entrant.search, owner=run_id)
+        self.entrant = entrant
+        self.search = replace(entrant.search, owner=run_id, starts_nearby=True)
         self.obstacle: str | None = None
         """Why it gets no more trials in this command, as the end of a sentence."""
         self.finished: list[Finished] = []

@@ -128,8 +128,9 @@ class Race:
                 return job
             if self._owners and room > 1.1 * seconds_to_use(wanted):
                 return None  # a running trial may still improve on a member
-        # Estimates are rough, so a blend that overruns them a little is still started.
-        if members := self.blends.propose(self.leaders(), min(most, 1.1 * room)):
+        # Estimates are rough. A first blend is worth the risk of overrunning them, and no other.
+        room *= 0.7 if self.blends.finished else 1.1
+        if members := self.blends.propose(self.leaders(), min(most, room)):
             return self._blend(members, spare)
         return self._trial(spare)
 

@@ -1,5 +1,7 @@
 """The next settings to try."""
 
+import math
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +20,7 @@ RANDOM_TRIALS = 10
 """The first trials need no results, so they can all run at once."""
 _RESULTS_FOR_TPE = 5
 _ALWAYS_AT_ONCE = 4
+_STEP = 0.5
 
 
 def distributions(search: Search) -> dict[str, BaseDistribution]:
@@ -56,7 +59,7 @@ def propose(search: Search, trials: Sequence[FrozenTrial]) -> dict[str, Any] | N
         seed = int(content_key([search.seed, len(trials), attempt])[:8], 16)
         if attempt < _TPE_ATTEMPTS:
             sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=start_up)
-            values = _draw(search, sampler, trials)
+            values = _draw(search, sampler, trials, near=_centre(search, trials), seed=seed)
         else:
             values = _draw(search, optuna.samplers.RandomSampler(seed), [])
         if values is not None and values not in tried:
@@ -64,13 +67,43 @@ def propose(search: Search, trials: Sequence[FrozenTrial]) -> dict[str, Any] | N
     return None
 
 
+def _centre(search: Search, trials: Sequence[FrozenTrial]) -> dict[str, Any] | None:
+    """Return the best settings so far, if this trial is to stay near them."""
+    if not search.starts_nearby or len(trials) >= RANDOM_TRIALS:
+        return None
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    best = max(complete, key=lambda trial: trial.values[0], default=trials[0])
+    return search.method.settings() | best.user_attrs["values"]
+
+
+def _towards(
+    centre: Mapping[str, Any], drawn: Mapping[str, Any], ranges: Mapping[str, Range], seed: int
+) -> dict[str, Any]:
+    """Move a few of `centre`'s settings part of the way to the drawn ones."""
+    moved = {key: centre[key] for key in drawn}
+    for key in random.Random(seed).sample(sorted(drawn), math.ceil(len(drawn) / 3)):
+        old, new, span = centre[key], drawn[key], ranges[key]
+        if span.choices or not span.holds(old):
+            moved[key] = new
+            continue
+        value = old * (new / old) ** _STEP if span.log else old + (new - old) * _STEP
+        moved[key] = round(value) if isinstance(new, int) else value
+    return moved
+
+
 def _draw(
-    search: Search, sampler: optuna.samplers.BaseSampler, trials: Sequence[FrozenTrial]
+    search: Search,
+    sampler: optuna.samplers.BaseSampler,
+    trials: Sequence[FrozenTrial],
+    near: Mapping[str, Any] | None = None,
+    seed: int = 0,
 ) -> dict[str, Any] | None:
     """Draw a point from a copy of the study, so that one that is refused leaves no trace."""
     copy = optuna.create_study(direction="maximize", sampler=sampler)
     copy.add_trials(trials)
     drawn: Mapping[str, Any] = copy.ask(distributions(search)).params
+    if near:
+        drawn = _towards(near, drawn, search.ranges, seed)
     try:
         return _effective_values(search, lambda key: _rounded(drawn[key], search.ranges[key]))
     except InputError:  # values that each lie in range but do not go together

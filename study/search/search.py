@@ -26,6 +26,8 @@ class Search:
     display: Mapping[str, Any]
     owner: str = ""
     """Sets it apart from other commands' searches of the same settings, if it must be."""
+    starts_nearby: bool = False
+    """Its first trials stay near the best so far, which pays if there may be only a few."""
 
     @property
     def method(self) -> Method:

@@ -7,15 +7,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from search_spaces.schema.space import class_ranges
 from study import api
 from study.best.finished import Finished, winner
 from study.results.folder import Results
 from study.results.plans import read_plans
+from study.search.journal import Journal
+from study.search.search import Search
 from study.serving import load_model
 from tests.study.timed import timed_log
 from tests.support import PARTS, start
+from trainables.cell import Cell
 from trainables.cell.select import Selection
 from trainables.data import Interactions
+from trainables.method import Method
 from trainables.training.trainer import Trainer
 from trainables.worker.job import Job
 
@@ -168,3 +173,18 @@ def test_it_runs_on_ray(results, tiny):
     assert process.returncode == 0, err
     assert "The winner is" in err and out.count("Best") > 0
     assert best_row(results).cells[0].key in scored_cells(results)
+
+
+def test_a_short_search_changes_a_few_settings_of_its_best_trial(split, tmp_path):
+    method = Method("RP3beta")
+    ranges = class_ranges(method, "encoder")
+    display = {"label": "a", "dataset": "b", "synthetic": True, "split_seed": 0}
+    first = Cell.of(method, split).selection
+    search = Search(first, ranges, lambda: split.selection, display, starts_nearby=True)
+    journal, best = Journal(search, tmp_path), {}
+    for number, score in enumerate([0.1, 0.3, 0.2, 0.4, 0.1]):
+        values = journal.ask().user_attrs["values"]
+        assert all(ranges[key].holds(value) for key, value in values.items())
+        assert number == 0 or sum(values[key] != best[key] for key in ranges) == 1
+        journal.complete(number, [score], score)
+        best = values if number in (0, 1, 3) else best
