@@ -45,7 +45,10 @@ def describe(name: str) -> None:
         _setting(name.lower())
     elif is_plugin(name) or _is_method(name):
         for part in split_method(name):
-            _plug_in(part) if is_plugin(part) else describe(part)
+            if is_plugin(part):
+                _plug_in(part)
+            else:
+                describe(part)
     else:
         try:
             _setting(name.lower())

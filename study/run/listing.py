@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument
 
+from study.run.startup import importing
+
 
 def list_(
     name: Annotated[
@@ -13,10 +15,12 @@ def list_(
 ) -> None:
     """Name the studies, datasets, encoders and losses, or describe one of them."""
     if name is None:
-        from study.commands.listing import list_names
+        with importing():
+            from study.commands.listing import list_names
 
         list_names()
     else:
-        from study.commands.details import describe
+        with importing():
+            from study.commands.details import describe
 
         describe(name)

@@ -9,6 +9,7 @@ from study.run.options import (
     ResultsOption,
     TrackingOption,
 )
+from study.run.startup import importing
 
 
 def report(
@@ -19,9 +20,10 @@ def report(
     figures: FiguresOption = None,
 ) -> None:
     """Redraw every table and figure from MLflow, training nothing."""
-    from study.commands.report import redraw
-    from study.planning.options import split_names
-    from study.results.folder import Results
+    with importing():
+        from study.commands.report import redraw
+        from study.planning.options import split_names
+        from study.results.folder import Results
 
     folder = Results.existing(results)
     redraw(folder, tracking_uri, against, split_names(metrics), split_names(figures))
