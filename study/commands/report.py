@@ -73,7 +73,7 @@ def studies_in_mlflow(results: Results, metrics: Sequence[str] = ()) -> dict[str
         return View(metrics=metrics).apply(read_studies(store), results)
 
 
-def publish_missing(store: Store, progress: Callable[[str], None] = lambda name: None) -> None:
+def publish_missing(store: Store, progress: Callable[[str], object] = lambda name: None) -> None:
     """Draw into MLflow each study that it has no files of. `progress` is told each one's name."""
     for name, drawing in _drawings(store, View()).items():
         if not outputs.published_files(store, name):
