@@ -55,3 +55,7 @@ def test_only_the_evidence_the_tables_and_the_figures_of_the_docs_are_committed(
     others = {name for name in committed - linked if not name.endswith((".json", ".log", ".md"))}
     assert others <= {"results/published/report.html"}
     assert sum((ROOT / name).stat().st_size for name in committed) < 15e6
+
+
+def test_the_page_is_small_enough_to_mail():
+    assert (PUBLISHED.root / "report.html").stat().st_size <= 3e6
