@@ -15,6 +15,7 @@ from trainables.method import Method
 _SHARED = {"train.batch_size": 256, "train.patience_steps": 150, "train.lr": 0.01}
 _BPR: dict[str, list[Any]] = {"loss.negatives": [32], "train.l2": [1e-3, 1e-2, 0.1]}
 _STEPS: dict[str, list[Any]] = {"train.lr": [0.003, 0.01, 0.03], "train.batch_size": [256, 1024]}
+_PATIENCE: dict[str, list[Any]] = {"train.patience_steps": [0, 80, 150], "train.batch_size": [1024]}
 _GRIDS: list[tuple[str, str, dict[str, list[Any]]]] = [
     ("pLightGCN", "RCL", {"loss.tau": [0.5, 1.0, 2.0], "train.l2": [1e-4, 1e-3]}),
     ("LightGCN", "BPR", _BPR | {"train.penalty": ["batch"]}),
@@ -24,6 +25,8 @@ _GRIDS: list[tuple[str, str, dict[str, list[Any]]]] = [
     # The learning rate and the batch, at the best values of the first two grids.
     ("pLightGCN", "CL", _STEPS | {"loss.tau": [2.0], "train.l2": [1e-3]}),
     ("LightGCN", "BPR", _STEPS | _BPR | {"train.penalty": ["batch"], "train.l2": [1e-2]}),
+    ("pLightGCN", "RCL", _PATIENCE | {"loss.tau": [2.0], "train.l2": [1e-3]}),
+    ("LightGCN", "BPR", _PATIENCE | _BPR | {"train.penalty": ["batch"], "train.l2": [1e-2]}),
 ]
 
 

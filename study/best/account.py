@@ -14,9 +14,9 @@ from trainables.storage.folder import Folder
 def account_of_choice(race: Race, chosen: Finished) -> list[str]:
     """Return the sentences that validation data can give."""
     trials = sum(lane.count for lane in race.lanes)
-    among = f"{trials} trials of {len(race.leaders())} methods"
+    among = f"{counted(trials, 'trial')} of {counted(len(race.leaders()), 'method')}"
     if blends := len(race.blends.finished):
-        among += f" and {blends} blend{'s' if blends > 1 else ''}"
+        among += f" and {counted(blends, 'blend')}"
     metric = metric_title(chosen.stage.select_on)
     return [
         f"The winner is {describe(chosen)}.",
@@ -37,6 +37,11 @@ def account_of_test(winner: Folder, baseline: Folder, label: str, metric: str) -
         f"{text}, against {other.mean():.4f} for {label}, the best baseline on validation: "
         f"{_difference(own, other)}."
     )
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in `1 trial` or `2 trials`."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def describe(found: Finished) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from study.best.account import account_of_test
+from study.best.account import account_of_test, counted
 from study.best.blends import Blends
 from study.best.closing import BestQueue, conclude, final_plan
 from study.best.entrants import STUDY, Entrant, entrants_of, request_for
@@ -156,7 +156,7 @@ class _Command:
             return []
         lines = [account_of_test(folders[0], folders[-1], cells[-1].label, cells[0].select_on)]
         if count := run.record.earlier_winners:
-            lines.append(f"Smaller budgets had {count} other winner{'s' if count > 1 else ''}.")
+            lines.append(f"Smaller budgets had {counted(count, 'other winner')}.")
         return lines
 
     def _words(self, dataset: str, outcome: Outcome) -> str:

@@ -35,7 +35,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
 def write_json(path: Path, content: dict[str, Any], *, durable: bool = True) -> None:
     """Write `content` as JSON, with the format's version."""
     with replacing(path, durable=durable) as file:
-        file.write(json.dumps({"format": FORMAT} | content, indent=1).encode())
+        indent = 1 if durable else None  # indenting is slow, and progress is written each epoch
+        file.write(json.dumps({"format": FORMAT} | content, indent=indent).encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:

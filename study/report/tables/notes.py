@@ -218,7 +218,7 @@ def _about_training(plan: PlanRecord, rows: Sequence[RowScores]) -> Iterator[Not
     elif plan.tuned_from:
         text = f"The rows start from the settings tuned in {plan.tuned_from}."
         yield Note(text, text)
-    elif not plan.has_settings:
+    elif not (plan.has_settings or plan.minutes):
         yield Note("This dataset has no stored settings, so they are guesses; see --tune.")
 
 
