@@ -1,6 +1,5 @@
 """The `ui` command. Run as a module, it draws what a rebuilt store lacks of a results folder."""
 
-import os
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -71,7 +70,6 @@ def _draw_missing(results: Results) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(10)
     try:
         _draw_missing(Results.at(sys.argv[1]))
     except (Fault, InputError) as error:

@@ -44,6 +44,8 @@ def mirror_cell(store: Store, folder: Folder, *, running: bool) -> None:
         store.write(run, "error.txt", (error.trace or error.message).encode())
         tags["error"] = error.message[:LONGEST_ERROR]
         status, ended = "FAILED", error.time
+    elif not running:
+        tags["error"] = "interrupted; the same command goes on from here"
     params = None if "epochs" in run.tags else _params(record)
     store.update(run, metrics=points, params=params, tags=tags, status=status, ended=ended)
 

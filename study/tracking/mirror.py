@@ -11,12 +11,13 @@ from study.display.waiting import counted
 from study.results.folder import Results
 from study.results.plans import read_plans
 from study.results.study_record import plans_by_study
+from study.tracking import views
 from study.tracking.cells import mirror_cell
 from study.tracking.labels import label_runs
 from study.tracking.runs import STORE_ERRORS
 from study.tracking.searches import mirror_search
 from study.tracking.store import Store
-from study.tracking.studies import mirror_plans
+from study.tracking.studies import EXPERIMENT, mirror_plans
 from trainables.errors import Fault
 from trainables.storage.folder import Folder
 from trainables.storage.names import SEARCH
@@ -52,6 +53,9 @@ def mirror_all(store: Store) -> None:
         label_runs(store, [plan for plans in studies.values() for plan in plans])
         for study, plans in studies.items():
             mirror_plans(store, study, plans)
+        for experiment in store.experiments.values():
+            if not experiment.name.startswith(EXPERIMENT):
+                views.save_view(store, experiment, "scores", "Scores", views.scores_view())
 
 
 class LiveMirror:

@@ -11,6 +11,7 @@ from study.tracking.studies import EXPERIMENT
 from trainables.storage.names import PAGE
 
 _THE_REST = "\n\nThe rest is in `table.md`, under Artifacts."
+_UNKNOWN_ESCAPES = {"<": "&lt;", "&": "&amp;", "$": "$"}
 
 
 def published_files(store: Store, study: str) -> list[str]:
@@ -56,12 +57,18 @@ def _description(table: bytes | None) -> str:
     """Return Markdown whose columns stand apart, since MLflow puts no space between cells."""
     if not table:
         return "See the figures, under Artifacts."
-    lines = table.decode().splitlines()
-    is_row = re.compile(r"\|.*\w").match
-    text = "\n".join(line.replace("| ", "| &emsp;") if is_row(line) else line for line in lines)
+    text = "\n".join(map(_in_mlflows_markdown, table.decode().splitlines()))
     if len(text) > LONGEST_TAG:
         return text[: LONGEST_TAG - len(_THE_REST)].rpartition("\n")[0] + _THE_REST
     return text
+
+
+def _in_mlflows_markdown(line: str) -> str:
+    line = re.sub(r"\\(.)", lambda escape: _UNKNOWN_ESCAPES.get(escape[1], escape[0]), line)
+    if not re.match(r"\|.*\w", line):
+        return line
+    cells = line[2:-2].replace(" | ", "&nbsp;&nbsp;|&nbsp;").replace(" ", "\N{NO-BREAK SPACE}")
+    return f"|&nbsp;{cells}|"
 
 
 def _publish_search_plots(store: Store, study: str, files: Mapping[str, bytes]) -> None:

@@ -1,7 +1,6 @@
 """One MLflow run a search, with its winner, and a run under it for each trial that has ended."""
 
 import itertools
-import json
 from pathlib import Path
 
 from study.display.names import dataset_title
@@ -72,7 +71,8 @@ def _log_summary(
         return
     store.write(run, SEARCH, text)
     experiment, view = store.experiment(dataset_title(search)), f"search-{search.key}"
-    store.tag_experiment(experiment, views.SAVED_VIEW + view, json.dumps(views.trials_view(search)))
+    name = f"Trials of {search.label[:LONGEST_NAME]}, split {search.split_seed}"
+    views.save_view(store, experiment, view, name, views.trials_view(search))
     tags = {"version": version, "row": search.label, "winner": best and f"trial {best.number}"}
     tags[DESCRIPTION] = _description(search, best, views.runs_address(experiment.id, view))
     store.update(run, metrics=_best_so_far(search), tags=tags)

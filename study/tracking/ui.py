@@ -7,6 +7,7 @@ tests/study/test_mlflow_ui.py guards.
 import json
 import os
 import socket
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,8 +24,8 @@ HOST = "127.0.0.1"
 # set once, so a visitor's later choices last.
 _FIRST_VISIT = """<script>{
 const {views, start} = %s;
-if (!localStorage["mlflow.workflowType_v1"])
-  localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
 for (const [id, view] of Object.entries(views)) {
   if (localStorage[`recstudy-view-${id}`] === view) continue;
   localStorage[`recstudy-view-${id}`] = view;
@@ -56,11 +57,15 @@ def serve(file: Path, listener: socket.socket, when_ready: Callable[[], None]) -
         "_MLFLOW_SGI_NAME": "uvicorn",
     }
     warnings.simplefilter("ignore")
+    # The UI has no log-in. If one request is importing this, another would find half of it.
+    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
     import uvicorn
     from mlflow.server import app, fastapi_app, handlers
 
     handlers.initialize_backend_stores(uri, uri, artifacts)
     index = Path(str(app.static_folder), "index.html").read_text()
+    # Its layout leaves no room for runs on a phone, which can instead zoom into the wide one.
+    index = index.replace("width=device-width,initial-scale=1,shrink-to-fit=no", "width=1100")
     app.view_functions["serve"] = lambda: index.replace("<head>", "<head>" + _first_visit(file))
     config = uvicorn.Config(fastapi_app.app, log_level="error", timeout_graceful_shutdown=1)
     when_ready()
