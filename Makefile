@@ -13,13 +13,16 @@ TORCH ?= torch==2.13.0
 CUDA ?= $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null \
 	&& ! command -v sbatch >/dev/null && echo no || echo yes)
 
+# A file's tests share their servers. In the files' own order, the slow ones come first.
+SIDE_BY_SIDE ?= --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
 .PHONY: ablation test test-fast test-gpu lint benchmark
 
 ablation: $(VENV)/.installed
 	$(BIN)/python -m study.run ablation $(ARGS)
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) $(ARGS)
 
 test-fast: $(VENV)/.installed
 	$(BIN)/python -m pytest -m 'not gpu and not slow' $(ARGS)
