@@ -4,13 +4,13 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import ray
 import torch
 from ray import tune
 
+from trainables.cell import Cell
 from trainables.host.device import CPU, GPU, using_threads
 from trainables.host.memory import peak_device_memory_mb, peak_memory_mb
 from trainables.worker.fitness import is_worn_out, obstacle
@@ -19,6 +19,7 @@ from trainables.worker.messages import Declined, Ended, Memory
 from trainables.worker.watchdog import watching_worker
 
 _SECONDS_BETWEEN_TRIES = 5
+_SECONDS_BETWEEN_REPORTS = 1
 
 
 class _Retired(Exception):
@@ -54,10 +55,24 @@ def train(
     try:
         _decline_if_unfit(job, device)
         with using_threads(cpus), watching_worker(job, job.time_limit(seconds_allowed)):
-            failure = job.run(ray.get(reference), device, partial(_report, device))
+            failure = job.run(ray.get(reference), device, _Reporter(job, device))
         _report(device, Ended(failure))
     except Stopped:
         sys.exit(0)
+
+
+class _Reporter:
+    """Reports a job's epochs. Each report waits for the driver, so a quick cell skips some."""
+
+    def __init__(self, job: Job, device: torch.device) -> None:
+        self._may_skip = isinstance(job.work, Cell)  # the pruner judges each epoch of a trial
+        self._device, self._next_report = device, 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        if self._may_skip and progress.epochs > 1 and time.monotonic() < self._next_report:
+            return
+        _report(self._device, progress)
+        self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
 
 
 def _decline_if_unfit(job: Job, device: torch.device) -> None:

@@ -18,6 +18,7 @@ from trainables.host.compiled import CACHE_VARIABLE, cache_root
 from trainables.host.limits import usable_cpus
 
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+_UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 
 
 def in_job() -> bool:
@@ -51,6 +52,24 @@ def _switched_off(constant: str) -> Iterator[None]:
 
 
 @contextmanager
+def _without_unused_services() -> Iterator[None]:
+    """Keep Ray from starting its dashboard, its autoscaler and its relay of logs.
+
+    `ray.init` has no switch for them, and they cost a third of its time.
+    """
+    from ray._private.node import Node
+
+    starters = {name: getattr(Node, name) for name in _UNUSED_SERVICES}
+    for name in starters:
+        setattr(Node, name, lambda *arguments, **options: None)
+    try:
+        yield
+    finally:
+        for name, starter in starters.items():
+            setattr(Node, name, starter)
+
+
+@contextmanager
 def local_ray() -> Iterator[None]:
     """Run a private Ray on loopback, sized to the cores and memory that this process may use."""
     from study.execution.code import write_code
@@ -69,8 +88,10 @@ def local_ray() -> Iterator[None]:
         write_code(code)
         private = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         private[CACHE_VARIABLE] = str(cache_root())
+        # Tune's workers have an environment of their own, so those started ahead would idle.
+        private |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
         try:
-            with _variables(**private):
+            with _variables(**private), _without_unused_services():
                 _start_local(home, code)
             yield
         finally:

@@ -62,7 +62,7 @@ def test_a_time_limit_ends_a_worker_that_hangs(cluster, results, tiny):
     words = ["grid", "--encoders", "MF", "--losses", f"{ROOT}/tests/faulty.py:Hangs", "--seeds", 1]
     words += ["--datasets", tiny, "--results", results, "--address", cluster.address]
     status, log = finish(start(*words, "--time-limit", 0.05, env=cluster.env))
-    assert status == 1 and "TimeLimit: it ran for longer than --time-limit" in log, log
+    assert status == 1 and "TimeLimit: it ran for longer than its time limit" in log, log
     assert "its worker died" not in log  # it would only hang again
 
 

@@ -90,7 +90,7 @@ def test_submit_refuses_a_dataset_in_the_current_folder(cli, tmp_path, monkeypat
 def test_a_trial_that_passed_the_time_limit_runs_again_without_it(quick, monkeypatch):
     words = [*with_losses("search", "Hangs"), "--trials", 1]
     done = quick(*words, "--time-limit", 0.02, status=1)
-    assert "TimeLimit: it ran for longer than --time-limit" in done.err
+    assert "TimeLimit: it ran for longer than its time limit" in done.err
     monkeypatch.setenv("HANG_SECONDS", "0")
     assert "1 trials to run" in quick(*words).err
 

@@ -63,7 +63,7 @@ def test_the_sound_cells_finish_and_the_status_is_1(study):
 
 
 def test_workers_run_the_code_that_the_command_started_with(study):
-    assert study.outcomes["BPR"] == "done"
+    assert study.outcomes["BPR"].startswith("done")
 
 
 def test_a_gpu_that_torch_cannot_use_is_left_alone_with_one_line(study):

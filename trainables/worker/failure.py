@@ -19,7 +19,7 @@ _BROKEN_GPU = re.compile(
     r"|CU(BLAS|SPARSE|SOLVER)_STATUS_|DeferredCudaCallError"
 )
 _BAD_INDEX_ON_GPU = "device-side assert"
-OVER_TIME = "it ran for longer than --time-limit"
+OVER_TIME = "it ran for longer than its time limit"
 
 
 @dataclass(frozen=True)
