@@ -93,4 +93,4 @@ def _not_tried(race: Race) -> Iterator[str]:
     if labels := [lane.entrant.label for lane in untuned if lane.search.ranges]:
         yield f"Tried only with default settings: {', '.join(labels)}."
     if not race.blends.finished:
-        yield "No blend improved on its best member in the time."
+        yield f"No blend competed, since {race.blends.shortfall}."

@@ -1,6 +1,7 @@
 """Which of the leading trials to blend, and the blends that have been tried."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from trainables.blend.model import blend_of
 from trainables.cell.select import Selection
 from trainables.data import SelectionData
 from trainables.method import Method
+from trainables.worker.failure import Failure
 
 _MOST_MEMBERS = 6
 _NEAR_THE_LEADER = 0.75
@@ -25,9 +27,21 @@ def seconds_to_use(members: Sequence[Finished]) -> float:
 class Blends:
     """Proposes blends, and remembers those that were started."""
 
-    def __init__(self, run: Run, like: Selection, data: SelectionData, results: Path) -> None:
+    def __init__(
+        self,
+        run: Run,
+        like: Selection,
+        data: SelectionData,
+        results: Path,
+        fits_memory: Callable[[Method], bool],
+    ) -> None:
         """`like` is any trial. `data` has ages unless the run is blind to time."""
         self._run, self._results, self.data = run, results, data
+        self._fits_memory = functools.cache(
+            lambda members: fits_memory(self.stage_of(members).method)
+        )
+        self.shortfall = "none fitted in the time"
+        """Why there is no blend, if there is none."""
         self._like = replace(like, data_hash=data.fingerprint)
         self._started: set[tuple[str, ...]] = set()
         self.finished: list[Finished] = []
@@ -40,7 +54,7 @@ class Blends:
                 members = [by_key[key] for key in keys]
                 if self.stage_of(members).folder(self._results).finished:
                     self._started.add(_keys(members))
-                    self.add(members)
+                    self._add(members)
 
     @property
     def best(self) -> Finished | None:
@@ -65,7 +79,7 @@ class Blends:
                 or seconds_to_use([each]) <= _NEXT_TO_NOTHING * seconds
             )
             fits = len(members) < _MOST_MEMBERS and seconds_to_use([*members, each]) <= seconds
-            if is_worth_it and fits:
+            if is_worth_it and fits and self._fits_memory((*members, each)):
                 members.append(each)
         is_new = not any(set(_keys(members)) <= set(keys) for keys in self._started)
         return members if is_new and leaders and leaders[0] in members else []
@@ -76,11 +90,23 @@ class Blends:
         self._run.save(blends=[*self._run.record.blends, list(_keys(members))])
         return self.stage_of(members)
 
-    def add(self, members: Sequence[Finished]) -> None:
+    def finish(self, members: Sequence[Finished], failure: Failure | None) -> str:
+        """Take in a blend that has ended, and return its outcome in a few words."""
+        stage = self.stage_of(members)
+        if failure and not failure.over_time:
+            self.shortfall = f"it failed with {failure.message}"
+        if not stage.folder(self._results).finished:
+            return "stopped"
+        self._add(members)
+        return f"complete at {Finished(stage, self._results).score:.4f}"
+
+    def _add(self, members: Sequence[Finished]) -> None:
         """Take in a blend that has finished, unless it came out as one of its members alone."""
         blend = Finished(self.stage_of(members), self._results, None, members)
         if len(blend.used) > 1 or blend.factors:
             self.finished.append(blend)
+        else:
+            self.shortfall = "none improved on its best member"
 
     def stage_of(self, members: Sequence[Finished]) -> Selection:
         """Return the select stage of the blend of these trials."""

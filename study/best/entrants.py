@@ -40,7 +40,7 @@ def request_for(dataset: Dataset, options: Options, time_blind: bool) -> Request
     """Return the study whose rows are the built-in methods that suit the data, and any added."""
     study = read_study(METHODS_FILE)
     added = [MethodEntry(method=name, group=name) for name in options.add]
-    own = {parse_method(entry.method).name for entry in study.methods}
+    own = {parse_method(entry.method).name for entry in study.methods} | {"Blend"}
     methods = [*study.methods, *(each for each in added if _name(each) not in own)]
     if time_blind or dataset.order is None:
         methods = [each for each in methods if not parse_method(each.method).uses_order]

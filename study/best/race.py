@@ -4,33 +4,36 @@ First every method runs with its default settings, the cheapest first. Then the 
 searched. A trial starts only if there will still be time to blend the leaders and to retrain them.
 """
 
-import statistics
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from study.best.blends import Blends, seconds_to_use
+from study.best.blends import Blends
 from study.best.entrants import BASELINES
 from study.best.finished import Finished, seconds_to_blend, seconds_to_retrain, winner
-from study.best.lane import Lane
+from study.best.lane import SECONDS_TO_START, Lane, pace_of
 from study.best.record import Run
-from trainables.cell.select import Selection
 from trainables.data import SelectionData
 from trainables.worker.failure import Failure
 from trainables.worker.job import Job, Progress
 
 _FOR_DEFAULTS = 0.45
 """The share of a command's time in which methods that are still untried go first."""
-# The most of the budget that these may take.
-_FOR_ONE_TRIAL = 0.2
-_FOR_THE_BLEND = 0.4
+_FOR_ONE_TRIAL, _FOR_THE_BLEND = 0.2, 0.4
+"""The most of the budget that each may be expected to take."""
+_OVERRUN = 1.5
+"""A trial is ended when it has taken this many times its share."""
+_TRIAL_AND_RETRAINING = 2.2
+"""The time of both, as a multiple of the trial's."""
+_ROOM_FOR_A_FIRST_BLEND, _ROOM_FOR_ANOTHER = 1.1, 0.7
+"""Estimates are rough. A first blend is worth the risk of overrunning them, and no other is."""
 
 _SECONDS_TO_REPORT = 5
-_SECONDS_TO_START_A_TRIAL = 0.7
-_LONG_SECONDS = 3
+_SECONDS_BETWEEN_LOOKS = 1
 _TRIALS_OF_A_BASELINE = 10
+_PLACE_OF_THE_UNTRIED = 3
 _DOUBT_OF_A_BLIND_TWIN = 8
 """Its twin with recency weights is likely to be better, so it waits as if it cost more."""
-_PLACE_OF_THE_UNTRIED = 3
 
 
 class Race:
@@ -41,7 +44,8 @@ class Race:
         self._owners: dict[Job, Lane] = {}
         self._blending: dict[Job, list[Finished]] = {}
         self._slots, self._seconds_at_start = 1, run.left()
-        self._has_none_now = self._has_run_out = False
+        self._started: set[Job] = set()
+        self._look_again_at, self._has_run_out = math.inf, False
         blends.restore([each for lane in lanes for each in lane.finished])
 
     def leaders(self) -> list[Finished]:
@@ -65,11 +69,10 @@ class Race:
 
     def take(self) -> Job | None:
         """Return the next trial or blend. None means "not yet", unless `is_over`."""
-        if self._has_none_now or self.is_over:
+        if self._run.left() > self._look_again_at or self.is_over:  # Tune asks many times a second
             return None
         job = self._next_job()
-        self._slots = max(self._slots, len(self._owners) + len(self._blending))
-        self._has_none_now = job is None  # until a job ends, less time can only rule out more
+        self._look_again_at = math.inf if job else self._run.left() - _SECONDS_BETWEEN_LOOKS
         self._has_run_out = not (self._owners or self._blending)
         return job
 
@@ -78,7 +81,9 @@ class Race:
         return self._owners[job].search.data if job in self._owners else self.blends.data
 
     def record(self, job: Job, progress: Progress) -> None:
-        """Show a trial's scores to its pruner."""
+        """Show a trial's scores to its pruner, and note how many jobs really run at once."""
+        self._started.add(job)
+        self._slots = max(self._slots, len(self._started))
         if job in self._owners:
             self._owners[job].trials.record(job, progress)
 
@@ -88,16 +93,16 @@ class Race:
 
     def finish(self, job: Job, failure: Failure | None) -> str:
         """Take in a job's result, and return it in a few words."""
-        self._has_none_now = False
+        self._started.discard(job)
+        self._look_again_at, has_model = math.inf, self.favourite is not None
         for name in ("favourite", "_seconds_to_close"):
             vars(self).pop(name, None)
-        if job in self._owners:
-            return self._owners.pop(job).finish(job, failure)
-        members = self._blending.pop(job)
-        if not job.folder.finished:
-            return "stopped"
-        self.blends.add(members)
-        return f"complete at {job.folder.selection_result().metrics[job.work.select_on]:.4f}"
+        if job in self._blending:
+            return self.blends.finish(self._blending.pop(job), failure)
+        # Nothing can end a trial within compiled code, so one may come too late to be retrained.
+        return self._owners.pop(job).finish(
+            job, failure, self._run.left() if has_model else math.inf
+        )
 
     def _best_trials(self) -> list[Finished]:
         return [best for lane in self.lanes if (best := lane.best)]
@@ -109,55 +114,56 @@ class Race:
 
     def _with_baselines(self, seconds: float) -> float:
         """Add the baselines' cells, which run beside the winner's if there is room."""
-        others = [each.seconds_to_test for each in self.baselines()]
+        others = [each.seconds_to_test for each in self.baselines() if each is not self.favourite]
         return max(seconds, *others, (seconds + sum(others)) / self._slots) + _SECONDS_TO_REPORT
 
     def _spare_seconds(self) -> float:
         return self._run.left() - self._seconds_to_close
 
     def _next_job(self) -> Job | None:
-        left, most = self._run.left(), _FOR_THE_BLEND * self._run.budget
-        spare = self._spare_seconds()
         if self._blending:
             (members,) = self._blending.values()
-            return self._trial(min(spare, left - self._with_baselines(seconds_to_retrain(members))))
-        room = left - self._with_baselines(0)
+            return self._trial(min(self._spare_seconds(), self._seconds_before_retraining(members)))
+        most = _FOR_THE_BLEND * self._run.budget
         if wanted := self.blends.propose(self.leaders(), most):
-            closing = self._with_baselines(seconds_to_retrain(wanted))
-            if job := self._trial(left - seconds_to_blend(wanted) - closing):
+            before_blending = self._seconds_before_retraining(wanted) - seconds_to_blend(wanted)
+            job = self._trial(before_blending)
+            if job or (self._owners and before_blending > 0):  # one may improve on a member
                 return job
-            if self._owners and room > 1.1 * seconds_to_use(wanted):
-                return None  # a running trial may still improve on a member
-        # Estimates are rough. A first blend is worth the risk of overrunning them, and no other.
-        room *= 0.7 if self.blends.finished else 1.1
+        room = self._run.left() - self._with_baselines(0)
+        room *= _ROOM_FOR_ANOTHER if self.blends.finished else _ROOM_FOR_A_FIRST_BLEND
         if members := self.blends.propose(self.leaders(), min(most, room)):
-            return self._blend(members, spare)
-        return self._trial(spare)
+            return self._blend(members)
+        return self._trial(self._spare_seconds())
 
-    def _blend(self, members: list[Finished], seconds: float) -> Job:
+    def _seconds_before_retraining(self, members: Sequence[Finished]) -> float:
+        return self._run.left() - self._with_baselines(seconds_to_retrain(members))
+
+    def _blend(self, members: list[Finished]) -> Job:
         stage, results = self.blends.start(members), members[0].results
         labels = ", ".join(each.entrant.label for each in members if each.entrant)
         needs = stage.method.needs(self.blends.data.train)
-        job = Job(stage, results, f"blend of {labels}", needs, seconds)
+        job = Job(stage, results, f"blend of {labels}", needs, self._spare_seconds())
         self._blending[job] = members
         return job
 
     def _trial(self, seconds: float) -> Job | None:
         """Start the most promising trial that ends within `seconds`, and could be retrained."""
-        room = self._run.left() - _SECONDS_TO_REPORT
-        for lane in self._by_promise():
-            if (stage := lane.upcoming()) is None:
-                continue
-            expected = self._expected_seconds(lane, stage)
-            fits = expected <= min(seconds, room / 2.2, _FOR_ONE_TRIAL * self._run.budget)
-            is_first = self.favourite is None and not self._owners  # there must be some model
-            if (fits or is_first) and (job := lane.take()):
-                job.seconds_allowed = None if is_first else self._spare_seconds()
+        retrainable = (self._run.left() - _SECONDS_TO_REPORT) / _TRIAL_AND_RETRAINING
+        share, pace = _FOR_ONE_TRIAL * self._run.budget, pace_of(self.lanes)
+        longest = min(retrainable, share)
+        allowed: float | None = min(self._spare_seconds(), retrainable, _OVERRUN * share)
+        lanes = self._by_promise(pace)
+        if self.favourite is None and not self._owners:  # there must be some model
+            lanes, seconds, longest, allowed = list(self.lanes), math.inf, math.inf, None
+        for lane in lanes:
+            if job := lane.take(seconds, longest, pace):
+                job.seconds_allowed = allowed
                 self._owners[job] = lane
                 return job
         return None
 
-    def _by_promise(self) -> list[Lane]:
+    def _by_promise(self, pace: float) -> list[Lane]:
         """Order the lanes, so that the time that each gets falls off with its place."""
         places = {each.entrant: place for place, each in enumerate(self.leaders(), start=1)}
         helpful = self.blends.helpful()
@@ -168,24 +174,11 @@ class Race:
             if label in helpful or (label in BASELINES and lane.count < _TRIALS_OF_A_BASELINE):
                 place = min(place, 2)
             if lane.finished:
-                seconds = (lane.count + 1) * (lane.usual_seconds + _SECONDS_TO_START_A_TRIAL)
+                seconds = (lane.count + 1) * (lane.usual_seconds + SECONDS_TO_START)
                 return is_early, seconds * place**1.5
-            seconds = self._expected_seconds(lane, lane.search.first)
+            seconds = lane.seconds_to_wait(lane.search.first, pace)
             if lane.entrant.has_weighted_twin and label not in BASELINES:
                 seconds *= _DOUBT_OF_A_BLIND_TWIN
             return False, seconds * place**1.5
 
         return sorted((lane for lane in self.lanes if lane.finished or not lane.is_busy), key=turn)
-
-    def _expected_seconds(self, lane: Lane, stage: Selection) -> float:
-        """Correct a trial's estimate by how its method's trials went, or else by the others'."""
-        if lane.has_stored(stage):
-            return _SECONDS_TO_START_A_TRIAL
-        pace = lane.pace()
-        if pace is None:
-            # Short trials are mostly start-up, and say little of the machine's speed.
-            long = [each for each in self.lanes if each.estimate(each.search.first) > _LONG_SECONDS]
-            pace = statistics.median_low(
-                [each.pace() or 1 for each in long if each.finished] or [1]
-            )
-        return pace * lane.estimate(stage) + _SECONDS_TO_START_A_TRIAL

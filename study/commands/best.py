@@ -27,6 +27,7 @@ from study.planning.plan_record import plan_record
 from study.results.folder import Results
 from study.results.plans import save_plan
 from trainables.errors import InputError
+from trainables.method import Method
 from trainables.storage.files import content_key
 
 _MOST_MINUTES = 365 * 24 * 60
@@ -116,18 +117,21 @@ class _Command:
         for lane in lanes:
             lane.obstacle = self._obstacle(lane.entrant)
         data = (self._timed or self._blind).selection
-        return Race(run, lanes, Blends(run, lanes[0].search.first, data, root))
+        return Race(run, lanes, Blends(run, lanes[0].search.first, data, root, self._fits_memory))
 
     def _obstacle(self, entrant: Entrant) -> str | None:
         method = entrant.search.method
         if reason := method.why_not_portable():
             return f"cannot be exported, as {reason}"
+        return None if self._fits_memory(method) else "needs more memory"
+
+    def _fits_memory(self, method: Method) -> bool:
+        needs = method.needs(self._blind.selection.train)
         try:
-            needs = method.needs(entrant.search.data.train)
-            check_fits(entrant.label, needs, method.uses_gpu, self._resources)
+            check_fits(method.name, needs, method.uses_gpu, self._resources)
         except InputError:
-            return "needs more memory"
-        return None
+            return False
+        return True
 
     def _save(self, run: Run, outcome: Outcome) -> Plan:
         """Store the plan of the final rows, with as much of the account as can be given."""

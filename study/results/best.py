@@ -13,7 +13,7 @@ from study.datasets.splits import paper_validation
 from study.display.names import match_row
 from study.results.dataset_identity import is_version_of
 from study.results.folder import Results
-from study.results.plans import read_plans
+from study.results.plans import every_plan
 from study.results.records import BEST_ROW, PlanRecord, RowRecord
 from trainables.errors import InputError
 from trainables.method import Method
@@ -110,8 +110,9 @@ class _Field:
         kept = [each for each in self.candidates if is_kept(each)] or self.candidates
         compared = {each.choice for each in kept}
         gone = [each for each in self.candidates if each.choice not in compared]
-        # A row that was interrupted is no reason to refuse.
-        if remedy and len({each.choice for each in gone if each.is_complete}) >= len(compared):
+        # A row that was interrupted is no reason to refuse, and `best` stands for many rows.
+        is_open = remedy and not any(each.plan.minutes for each in kept)
+        if is_open and len({each.choice for each in gone if each.is_complete}) >= len(compared):
             self.refuse(gone, others, remedy)
         if gone:
             self.account.append(f"not compared, as they were {others}: {_titles(gone)}")
@@ -129,13 +130,12 @@ class _Field:
 def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit:
     """Return the row that is best on validation, among those called `name` if it is given."""
     candidates = list(_candidates(results, dataset))
-    if name is None:  # `best` has weighed its baselines already
-        candidates = [c for c in candidates if not c.plan.minutes or c.row.label == BEST_ROW]
     if not candidates:
         raise InputError(
             f"{results.root} holds no method that finished on {dataset.name}; run a study first, "
             "without --protocol paper, data.fraction or data.noise"
         )
+    candidates = _with_one_winner(candidates, dataset, keeps_baselines=bool(name))
     field = _Field(_called(name, candidates) if name else candidates, is_named=bool(name))
     _keep_one_version(field, dataset)
     field.keep(lambda each: each.plan.task == "ranking", "scored by AUC")
@@ -194,15 +194,25 @@ def _keep_one_split(field: _Field) -> None:
     field.keep(lambda each: split in each.cells, "scored on other splits", remedy)
 
 
-def _plans(results: Results) -> Iterator[PlanRecord]:
-    """Yield every plan, except a choice of `best` that a later one has replaced."""
-    for plan in read_plans(results):
-        yield plan
-        yield from (each for each in plan.earlier if not each.minutes)
+def _with_one_winner(
+    candidates: list[_Candidate], dataset: Dataset, keeps_baselines: bool
+) -> list[_Candidate]:
+    """Keep only the latest winner that `best` has finished, which has outdone its baselines."""
+    winners = [each for each in candidates if each.plan.minutes and each.row.label == BEST_ROW]
+    if not winners:
+        return candidates
+
+    def standing(each: _Candidate) -> tuple[bool, bool]:
+        return each.plan.data_key == dataset.key, each.plan.protocol.scored_part == "test"
+
+    latest = max(winners, key=standing)  # a folder's plans come newest first
+    baselines = [each for each in candidates if each.row.label != BEST_ROW and keeps_baselines]
+    others = [each for each in candidates if not each.plan.minutes]
+    return [latest, *others, *(each for each in baselines if each.plan.minutes)]
 
 
 def _candidates(results: Results, dataset: Dataset) -> Iterator[_Candidate]:
-    for plan in _plans(results):
+    for plan in every_plan(results):
         # Under the paper's protocol, test data chose the epoch.
         if plan.protocol is EvaluationProtocol.PAPER or not is_version_of(dataset, plan):
             continue

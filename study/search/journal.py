@@ -62,7 +62,11 @@ class Journal:
     @cached_property
     def proposal(self) -> dict[str, Any] | None:
         """The values that the next trial would have, or None if every point has been tried."""
-        return propose(self.search, self.trials)
+        return propose(self.search, self.trials, self.declined)
+
+    def decline(self) -> None:
+        """Ask for other values than those of `proposal`."""
+        self.declined.append(vars(self).pop("proposal"))
 
     def ask(self) -> FrozenTrial | None:
         """Add the next trial in one journal entry, so that a kill never leaves half of it."""
@@ -159,6 +163,7 @@ class Journal:
 
     def _summarise(self) -> None:
         vars(self).pop("proposal", None)  # it follows from the trials, which have changed
+        self.declined: list[dict[str, Any]] = []
         search = self.search
         SearchRecord(
             key=search.key,

@@ -48,11 +48,13 @@ def may_propose(trials: Sequence[FrozenTrial], running: int, budget: int) -> boo
     return results >= _RESULTS_FOR_TPE and running < at_once
 
 
-def propose(search: Search, trials: Sequence[FrozenTrial]) -> dict[str, Any] | None:
+def propose(
+    search: Search, trials: Sequence[FrozenTrial], declined: Sequence[dict[str, Any]] = ()
+) -> dict[str, Any] | None:
     """Return the defaults, then random points, then TPE's choices. None once all were tried."""
     if not trials:
         return _effective_values(search, search.method.settings().__getitem__)
-    tried = [trial.user_attrs["values"] for trial in trials]
+    tried = [*declined, *(trial.user_attrs["values"] for trial in trials)]
     start_up = RANDOM_TRIALS if len(trials) < RANDOM_TRIALS else _RESULTS_FOR_TPE
     for attempt in range(_TPE_ATTEMPTS + _RANDOM_ATTEMPTS):
         # A seed for each trial, so that a resumed search does not draw its first points again.

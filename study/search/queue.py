@@ -84,6 +84,13 @@ class Trials:
             values = self.journal.proposal
         return None if values is None else self._search.selection(values)
 
+    def draw_again(self, most: int) -> bool:
+        """Pass over the upcoming trial, unless `most` have been since the last change."""
+        if self._left or len(self.journal.declined) >= most:
+            return False
+        self.journal.decline()
+        return True
+
     def take(self) -> Job | None:
         """Start the next trial, if one is ready."""
         if self._has_none_now:  # Tune asks many times a second

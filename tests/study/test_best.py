@@ -7,9 +7,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from search_spaces.schema.ranges import Range
 from search_spaces.schema.space import class_ranges
 from study import api
+from study.best.entrants import Entrant
 from study.best.finished import Finished, winner
+from study.best.lane import Lane
+from study.results.best import choose
 from study.results.folder import Results
 from study.results.plans import read_plans
 from study.search.journal import Journal
@@ -20,6 +24,7 @@ from tests.support import PARTS, start
 from trainables.cell import Cell
 from trainables.cell.select import Selection
 from trainables.data import Interactions
+from trainables.host.device import CPU
 from trainables.method import Method
 from trainables.training.trainer import Trainer
 from trainables.worker.job import Job
@@ -28,7 +33,8 @@ FEW = """
 task = "ranking"
 methods = ["Popularity", "RecentPopularity", "ItemKNN", "EASE"]
 """
-SECONDS_A_JOB = 3
+SECONDS_A_JOB, SECONDS_TO_REPORT = 3, 5
+DISPLAY = {"label": "a", "dataset": "b", "synthetic": True, "split_seed": 0}
 
 
 @pytest.fixture(scope="module")
@@ -73,13 +79,13 @@ def test_it_tests_only_its_winner_and_baselines_and_the_winner_can_be_taken_away
     machine, dataset, results, capsys
 ):
     runs = api.best(dataset, 2.5, inline=True, results=results)
-    assert 0.9 * 150 <= machine.seconds <= 1.1 * 150
+    assert 0.9 * 150 <= machine.seconds + SECONDS_TO_REPORT <= 1.1 * 150
     assert set(runs.method) == {"Best", "Popularity", "RecentPopularity", "ItemKNN", "EASE"}
     assert scored_cells(results) == set(runs.cell) and len(machine.jobs) > 30
     recall = runs[runs.metric == "recall_at_20"].set_index("method").value
     assert recall.Best > recall.EASE and best_row(results).uses_order
     account = capsys.readouterr().err
-    assert "The winner is a blend of" in account and "95% interval" in account
+    assert best_row(results).method == "Blend" and "95% interval" in account
 
     lists = api.recommend(dataset, users=["u1"], top=5, results=results)
     assert "Best, from best" in capsys.readouterr().err
@@ -115,7 +121,7 @@ def test_it_goes_on_after_a_stop_and_with_a_larger_budget(machine, dataset, resu
     machine.stop_at = None
     for minutes in (1, 2):
         runs = api.best(dataset, minutes, time_blind=True, inline=True, results=results)
-        assert 0.85 * minutes <= machine.seconds / 60 <= 1.1 * minutes
+        assert 0.9 * minutes <= (machine.seconds + SECONDS_TO_REPORT) / 60 <= 1.1 * minutes
         assert "RecentPopularity" not in set(runs.method) and not runs.uses_order.any()
     keys = [job.work.key for job in machine.jobs]
     assert len(set(keys)) == len(keys)
@@ -178,9 +184,8 @@ def test_it_runs_on_ray(results, tiny):
 def test_a_short_search_changes_a_few_settings_of_its_best_trial(split, tmp_path):
     method = Method("RP3beta")
     ranges = class_ranges(method, "encoder")
-    display = {"label": "a", "dataset": "b", "synthetic": True, "split_seed": 0}
     first = Cell.of(method, split).selection
-    search = Search(first, ranges, lambda: split.selection, display, starts_nearby=True)
+    search = Search(first, ranges, lambda: split.selection, DISPLAY, starts_nearby=True)
     journal, best = Journal(search, tmp_path), {}
     for number, score in enumerate([0.1, 0.3, 0.2, 0.4, 0.1]):
         values = journal.ask().user_attrs["values"]
@@ -188,3 +193,55 @@ def test_a_short_search_changes_a_few_settings_of_its_best_trial(split, tmp_path
         assert number == 0 or sum(values[key] != best[key] for key in ranges) == 1
         journal.complete(number, [score], score)
         best = values if number in (0, 1, 3) else best
+
+
+@pytest.mark.slow
+def test_a_stored_trial_that_is_too_slow_to_retrain_is_passed_over(
+    machine, dataset, results, monkeypatch
+):
+    with monkeypatch.context() as slow:
+        slow.setattr(Trainer, "seconds", lambda self: 200)
+        api.train("EASE", dataset, validation_only=True, results=results)
+    api.best(dataset, 1, time_blind=True, add=["Blend"], inline=True, results=results)
+    assert "Not tried (needs more time): EASE." in best_row(results).notes[0]
+    assert machine.seconds > 30
+
+
+@pytest.mark.slow
+def test_the_latest_finished_winner_is_served_whatever_else_the_folder_holds(
+    machine, dataset, results, monkeypatch
+):
+    older = api.load(timed_log(300)[:-40], "log")
+    api.run(["ItemKNN"], older, seeds=1, inline=True, results=results)
+    api.best(dataset, 0.5, time_blind=True, inline=True, results=results)
+    first = choose(Results.at(results), dataset)
+    assert first.account[0].startswith("Best, from best")
+
+    with monkeypatch.context() as stop, pytest.raises(KeyboardInterrupt):
+        stop.setattr("trainables.cell._Run.result", lambda self: raise_(KeyboardInterrupt))
+        api.best(dataset, 1, inline=True, results=results)
+    assert choose(Results.at(results), dataset).method == first.method
+    api.best(dataset, 1, inline=True, results=results)
+    assert choose(Results.at(results), dataset).method.uses_order
+
+
+def raise_(error):
+    raise error
+
+
+def test_a_proposal_that_takes_too_long_is_drawn_again(split, tmp_path, monkeypatch):
+    method = Method("iALS")
+    ranges = {"encoder.dim": Range(choices=[8, 16, 4096])}
+    first = Cell.of(method.with_settings({"encoder.dim": 8, "train.epochs": 1}), split).selection
+    entrant = Entrant("iALS", "", Search(first, ranges, lambda: split.selection, DISPLAY))
+    monkeypatch.setattr(
+        Lane, "seconds_of", lambda _, stage, pace: stage.method.overrides["encoder.dim"]
+    )
+    monkeypatch.setattr(Lane, "usual_seconds", 1)
+    for seed in range(3):
+        entrant = replace(entrant, search=replace(entrant.search, first=replace(first, seed=seed)))
+        lane, widths = Lane(entrant, "run", tmp_path, lambda path: None), []
+        while job := lane.take(100, 100, 1):
+            widths.append(job.work.method.overrides["encoder.dim"])
+            lane.finish(job, job.run(split.selection, CPU, lambda progress: None), 100)
+        assert widths == [8, 16]
