@@ -90,7 +90,7 @@ class Display:
         self._running.pop(job, None)
         self._ended += 1
         self._pace.advance(job.needs.seconds if self._is_weighted else 1)
-        if failure and failure.over_time and job.seconds_allowed:  # a budget, and not a fault
+        if failure and failure.over_time and job.seconds_allowed is not None:  # no fault
             outcome, failure = "stopped, as the time is up", None
         if failure or not messages.is_terminal:
             outcome = f"failed with {failure.message}" if failure else outcome

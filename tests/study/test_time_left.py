@@ -1,6 +1,7 @@
-"""The time left, in progress lines."""
+"""The time left, in progress lines and in a job's limit."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from study.display import waiting
 from study.execution.progress import Display
 from trainables.needs import Needs
+from trainables.worker.watchdog import TimeLimit, interrupting_after
 
 
 @pytest.fixture
@@ -49,3 +51,14 @@ def test_only_a_slow_loop_speaks(clock, capsys):
         "Slow: 2 of 9, about 7 s left",
         "Slow: 6 of 9, about 3 s left",
     ]
+
+
+@pytest.mark.parametrize("seconds", [0, -3])
+def test_a_limit_that_has_passed_ends_the_job(seconds):
+    with pytest.raises(TimeLimit), interrupting_after(seconds):
+        time.sleep(5)
+
+
+def test_a_job_with_a_limit_can_run_in_a_thread():
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(interrupting_after(60)(lambda: "trained")).result() == "trained"

@@ -50,7 +50,8 @@ class Job:
 
     def time_limit(self, of_command: float | None) -> float | None:
         """Return the seconds after which the job fails: its own limit, or the command's if less."""
-        return min(filter(None, [self.seconds_allowed, of_command]), default=None)
+        limits = [each for each in (self.seconds_allowed, of_command) if each is not None]
+        return min(limits, default=None)
 
     def run(
         self, data: Any, device: torch.device, listener: Callable[[Progress], None]

@@ -7,6 +7,7 @@ stack into the job's folder, and the driver reads them there.
 import faulthandler
 import re
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ from trainables.errors import Fault
 from trainables.worker.failure import OVER_TIME, Failure
 from trainables.worker.job import Job
 
+_AT_ONCE = 0.01
+"""The seconds of a limit that has passed already. A timer takes 0 for none."""
 _SIGNALS = {
     "Aborted": "SIGABRT",
     "Segmentation fault": "SIGSEGV",
@@ -33,8 +36,8 @@ def watching_worker(job: Job, seconds: float | None) -> Iterator[None]:
     """Log a fatal signal, and end the whole process after `seconds`, even within compiled code."""
     with job.folder.crash_log.open("w") as log:
         faulthandler.enable(log, all_threads=False)
-        if seconds:
-            faulthandler.dump_traceback_later(seconds, exit=True, file=log)
+        if seconds is not None:
+            faulthandler.dump_traceback_later(max(seconds, _AT_ONCE), exit=True, file=log)
         try:
             yield
         finally:
@@ -60,8 +63,11 @@ def cause_of_death(job: Job) -> Failure | None:
 
 @contextmanager
 def interrupting_after(seconds: float | None) -> Iterator[None]:
-    """Raise `TimeLimit` in this thread after `seconds`, for a process that has to live on."""
-    if not seconds:
+    """Raise `TimeLimit` in this thread after `seconds`, for a process that has to live on.
+
+    Only the main thread gets signals, so in any other there is no limit.
+    """
+    if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
 
@@ -69,8 +75,8 @@ def interrupting_after(seconds: float | None) -> Iterator[None]:
         raise TimeLimit(OVER_TIME)
 
     before = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
+        signal.setitimer(signal.ITIMER_REAL, max(seconds, _AT_ONCE))
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
