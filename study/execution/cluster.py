@@ -55,7 +55,7 @@ def _switched_off(constant: str) -> Iterator[None]:
 def _without_unused_services() -> Iterator[None]:
     """Keep Ray from starting its dashboard, its autoscaler and its relay of logs.
 
-    `ray.init` has no switch for them, and they cost a third of its time.
+    `ray.init` has no switch for them, and waits for the dashboard even when that is off.
     """
     from ray._private.node import Node
 

@@ -1,7 +1,7 @@
 """Reads and writes the tables of an MLflow SQLite file.
 
-MLflow's client takes seconds to import, and then commits each call by itself, which makes it some
-thirty times slower. tests/study/test_mlflow_backends.py holds this module to what that client does.
+MLflow's client takes seconds to import, and then commits each call by itself.
+tests/study/test_mlflow_backends.py holds this module to the rows that MLflow itself writes.
 """
 
 import sqlite3

@@ -73,7 +73,8 @@ def _log_summary(
     experiment, view = store.experiment(dataset_title(search)), f"search-{search.key}"
     name = f"Trials of {search.label[:LONGEST_NAME]}, split {search.split_seed}"
     views.save_view(store, experiment, view, name, views.trials_view(search))
-    tags = {"version": version, "row": search.label, "winner": best and f"trial {best.number}"}
+    winner = f"trial {best.number}" if best else None
+    tags = {"version": version, "row": search.label, "winner": winner}
     tags[DESCRIPTION] = _description(search, best, views.runs_address(experiment.id, view))
     store.update(run, metrics=_best_so_far(search), tags=tags)
 
