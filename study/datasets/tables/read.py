@@ -50,7 +50,7 @@ def read_users(source: Path | pd.DataFrame, known: Sequence[str] = ()) -> list[s
     if items := _item_column(table, users_repeat=len(users.unique()) < len(users)):
         raise InputError(
             f"{table.source} has items in its column {items!r}, but --users takes only a list of "
-            "users; their items must be in the log"
+            "users; for lists from these rows, give the file to --history"
         )
     places = places_among(users, pa.array(known, pa.large_string())).to_pylist()
     spelled = zip(users.to_pylist(), places, strict=True)
