@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from study.datasets.dataset import Dataset
 from study.datasets.splits import places_from_last
@@ -57,4 +56,6 @@ def _ages(users: Ids, order: np.ndarray, dataset: Dataset) -> Ages:
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Rank from 1. Equal values share the mean of their ranks."""
+    import pandas as pd  # only a method that uses order needs it
+
     return pd.Series(values).rank().to_numpy()

@@ -6,16 +6,19 @@ import time
 import tomllib
 from contextlib import closing
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-import httpx
 import platformdirs
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
 from study.display.console import messages
 from trainables.errors import InputError
 from trainables.storage.files import replacing
+
+if TYPE_CHECKING:
+    import httpx
 
 HOST = "https://raw.githubusercontent.com"
 RETRY_SECONDS = (1, 4)
@@ -78,6 +81,8 @@ def fetch(name: str) -> Path:
 
 
 def _download(url: str, path: Path, checksum: str) -> None:
+    import httpx  # only a download needs it
+
     def failure(cause: object) -> InputError:
         return InputError(
             f"cannot download {url} ({cause}); fetch it yourself and save it as {path}"
@@ -103,19 +108,19 @@ def _download(url: str, path: Path, checksum: str) -> None:
         ) from error
 
 
-def _request(client: httpx.Client, url: str) -> httpx.Response:
+def _request(client: "httpx.Client", url: str) -> "httpx.Response":
     """Ask for a file, and ask again after a pause while the server is busy."""
     request = client.build_request("GET", url)
     for seconds in RETRY_SECONDS:
         response = client.send(request, stream=True)
-        if not (response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS):
+        if not (response.is_server_error or response.status_code == HTTPStatus.TOO_MANY_REQUESTS):
             return response
         response.close()
         time.sleep(seconds)
     return client.send(request, stream=True)
 
 
-def _copy(response: httpx.Response, file: IO[bytes], title: str) -> None:
+def _copy(response: "httpx.Response", file: IO[bytes], title: str) -> None:
     columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn()
     with Progress(*columns, console=messages) as progress:
         task = progress.add_task(
