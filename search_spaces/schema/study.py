@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from search_spaces.built_in import study_file, study_names  # noqa: F401
+from search_spaces.built_in import study_names
 from search_spaces.schema.outputs import Claim, Figure, Metric
 from search_spaces.schema.papers import Printed, paper_names, read_paper
 from search_spaces.schema.settings import Recipe, SettingsRule, Values
