@@ -14,6 +14,7 @@ import numpy as np
 import typer
 
 from benchmarks.timing import median_seconds
+from search_spaces.schema.study import parse_method
 from study import api
 from study.datasets.dataset import Dataset
 from study.recommend import outputs
@@ -86,7 +87,7 @@ def every(dataset: str, names: list[str], python: str = "", served: int = 2000) 
     pairs, users = data.everything, data.user_ids
     for name in names:
         with using_threads(1):
-            trainer = Trainer(Method(*name.split("+")), TrainingData(pairs), 0, Stage.FINAL, CPU)
+            trainer = Trainer(parse_method(name), TrainingData(pairs), 0, Stage.FINAL, CPU)
             trainer.train(int(trainer.has_epochs), lambda history: None)
             evaluate = partial(recommend, trainer.ranker, pairs, k=TOP, device=CPU)
             evaluate(users=np.arange(2))  # loads the compiled code

@@ -71,7 +71,9 @@ def test_a_new_user_with_a_known_users_items_gets_their_scores(name, settings):
 
 
 def test_a_class_says_whether_it_is_portable_before_it_is_built():
-    refused = {name for name, part in ENCODERS.items() if part.cls.why_not_portable(None)}
+    refused = {
+        name for name, part in ENCODERS.items() if part.cls.why_not_portable(part.cls.Config())
+    }
     assert refused == {"RippleNet", "KGCN", "KGNN-LS", "CG-KGR"}
 
     class Inherits(ENCODERS["MF"].cls):

@@ -72,4 +72,4 @@ def _multiply(
 ) -> None:
     for row in range(len(sums)):
         start, end = starts[row], starts[row + 1]
-        _sum_rows(table, columns[start:end], weights[start:end], sums[row])
+        _sum_rows(table, columns[start:end], weights[start:end], sums[row])  # type: ignore[call-arg]
