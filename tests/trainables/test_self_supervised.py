@@ -12,6 +12,7 @@ from tests.support import pairs_of
 from tests.trainers import first_batch, ignore, trainer_of
 from trainables.kernels.noise import signed_noise
 from trainables.kernels.partition import log_partition
+from trainables.kernels.sampled_keys import sampled_cross_entropy
 from trainables.method.registry import LOSSES
 
 # User 3 and item 8 are isolated.
@@ -187,17 +188,19 @@ def test_lightgcn_plus_plus(device):
     check("LightGCN++", {}, formula, device)
 
 
-def test_egcf_with_its_penalty_on_items_alone(device):
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_egcf_with_its_penalty_on_items_alone(depth, device):
     def formula(model, table, users, items):
         own = table[USERS:]
         layers = [torch.cat([(normalised(A)[:USERS, USERS:] @ own).tanh(), own])]
-        for _ in range(3):
+        for _ in range(depth):
             layers.append((normalised(A) @ layers[-1]).tanh())
         final = sum(layers[1:])
         u, i = final[users], final[items]
         return final, final, 0.1 * (nce(u, u, 0.1) + nce(i, i, 0.1) + nce(u, i, 0.1))
 
-    check("EGCF", {"train.penalty": "batch", "train.l2": 0.4}, formula, device, item_l2=0.4)
+    settings = {"encoder.layers": depth, "train.penalty": "batch", "train.l2": 0.4}
+    check("EGCF", settings, formula, device, item_l2=0.4)
 
 
 def test_the_sampled_sum_over_nodes_is_an_unbiased_estimate_of_the_whole():
@@ -212,13 +215,26 @@ def test_the_sampled_sum_over_nodes_is_an_unbiased_estimate_of_the_whole():
     assert abs(estimates.mean() - exact) < 4 * estimates.std() / 20 < 0.1 * exact
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_each_run_of_queries_takes_the_next_sample_and_counts_its_own_key_once(dtype, monkeypatch):
+    monkeypatch.setattr(torch, "randperm", lambda n, device: torch.arange(n))
+    inputs = [torch.randn(rows, 4, dtype=dtype, requires_grad=True) for rows in (600, 9)]
+    rows, own = torch.arange(600), torch.randint(9, (600,))
+    ours = sampled_cross_entropy(*inputs, own, 4)
+    is_drawn = (torch.arange(9) - 4 * (rows // 256)[:, None]) % 9 < 4
+    weights = (is_drawn * 9 / 4).index_put((rows, own), torch.tensor(1.0))
+    logits = inputs[0].double() @ inputs[1].double().T
+    exact = ((weights * logits.exp()).sum(1).log() - logits[rows, own]).mean()
+    assert relative_error(ours, exact) < 1e-6
+    gradients = [torch.autograd.grad(loss, inputs) for loss in (ours, exact)]
+    assert all(relative_error(*pair) < 1e-5 for pair in zip(*gradients, strict=True))
+
+
 def test_the_partition_function_over_several_tiles(monkeypatch):
     monkeypatch.setattr("trainables.kernels.partition._SCORES_AT_ONCE", 1)
     inputs = [torch.randn(rows, 4, requires_grad=True) for rows in (300, 9)]
-    left_out, weights = torch.randint(-1, 9, (300,)), torch.randn(300)
-    ours = log_partition(*inputs, left_out)
-    logits = inputs[0].double() @ inputs[1].double().T
-    exact = (logits.exp() * (torch.arange(9) != left_out[:, None])).sum(1).log()
+    ours, weights = log_partition(*inputs), torch.randn(300)
+    exact = (inputs[0].double() @ inputs[1].double().T).exp().sum(1).log()
     assert relative_error(ours, exact) < 1e-6
     gradients = [torch.autograd.grad((logs * weights).sum(), inputs) for logs in (ours, exact)]
     assert all(relative_error(*pair) < 1e-5 for pair in zip(*gradients, strict=True))

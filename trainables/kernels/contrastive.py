@@ -49,24 +49,30 @@ def contrastive_loss(users: Tensor, items: Tensor, terms: Terms, block_size: int
 
     A row's negatives are the other items of its block, or of the whole batch if `block_size` is 0.
     """
-    return _loss(users, items, terms, block_size, with_own=False)
+    return _loss(users, items, terms, block_size, own_weight=0.0)
 
 
-def info_nce(users: Tensor, items: Tensor, tau: float, block_size: int = 0) -> Tensor:
-    """Return the cross-entropy of a softmax over cosines, where row b's class is item b."""
-    return _loss(users, items, Terms(tau, 0.0, 0.0, 1), block_size, with_own=True)
+def info_nce(
+    users: Tensor, items: Tensor, tau: float, block_size: int = 0, negative_weight: float = 1
+) -> Tensor:
+    """Return the cross-entropy of a softmax over cosines, where row b's class is item b.
+
+    Every other item counts `negative_weight` times in the softmax's denominator.
+    """
+    loss = _loss(users, items, Terms(tau, 0.0, 0.0, 1), block_size, 1 / negative_weight)
+    return loss if negative_weight == 1 else loss + math.log(negative_weight)
 
 
-def _loss(users: Tensor, items: Tensor, terms: Terms, size: int, with_own: bool) -> Tensor:
-    """`with_own` counts a row's own item among its negatives."""
+def _loss(users: Tensor, items: Tensor, terms: Terms, size: int, own_weight: float) -> Tensor:
+    """A row's own item counts `own_weight` times among its negatives."""
     if kernels.compiled(users):
         size = min(size or len(users), len(users))
-        return fused(functools.partial(_compiled, terms, size, with_own), users, items)
-    portable = functools.partial(_portable, terms, with_own)
+        return fused(functools.partial(_compiled, terms, size, own_weight), users, items)
+    portable = functools.partial(_portable, terms, own_weight)
     return mean_over_blocks(portable, size, F.normalize(users), F.normalize(items))
 
 
-def _portable(terms: Terms, with_own: bool, users: Tensor, items: Tensor) -> Tensor:
+def _portable(terms: Terms, own_weight: float, users: Tensor, items: Tensor) -> Tensor:
     size, cosines = users.shape[1], users @ items.mT
     if size == 1:
         return cosines.sum() * 0  # a lone pair has no negative
@@ -74,7 +80,8 @@ def _portable(terms: Terms, with_own: bool, users: Tensor, items: Tensor) -> Ten
     if terms.gamma:
         log_f = log_f + terms.gamma * F.softplus(cosines).log()
     own = torch.eye(size, dtype=torch.bool, device=users.device)
-    log_negatives = (log_f if with_own else log_f.masked_fill(own, -math.inf)).logsumexp(2)
+    log_own_weight = math.log(own_weight) if own_weight else -math.inf
+    log_negatives = torch.where(own, log_f + log_own_weight, log_f).logsumexp(2)
     loss = log_negatives - log_f.diagonal(dim1=1, dim2=2)
     if terms.lambda_:
         log_top = log_f.topk(min(terms.positives, size)).values.logsumexp(2)
@@ -83,11 +90,11 @@ def _portable(terms: Terms, with_own: bool, users: Tensor, items: Tensor) -> Ten
 
 
 def _compiled(
-    terms: Terms, size: int, with_own: bool, users: np.ndarray, items: np.ndarray
+    terms: Terms, size: int, own_weight: float, users: np.ndarray, items: np.ndarray
 ) -> tuple[float, list[np.ndarray]]:
     by_users, by_items = np.empty_like(users), np.empty_like(items)
     positives = terms.positives if terms.lambda_ else 0
-    formula = (*_curves(terms.tau, terms.gamma), float(terms.lambda_), positives, with_own)
+    formula = (*_curves(terms.tau, terms.gamma), float(terms.lambda_), positives, own_weight)
 
     def whole_blocks(share: slice) -> float:
         rows = slice(share.start * size, share.stop * size)
@@ -169,7 +176,7 @@ def _blocks(
 @numba.njit(inline="always")
 def _into_gradient(tile: np.ndarray, scales: np.ndarray, first: int, formula: Any) -> float:
     """Sum the rows' losses, and overwrite their cosines with its gradient over `scales`."""
-    log_f, slope, lambda_, wanted, with_own = formula
+    log_f, slope, lambda_, wanted, own_weight = formula
     if tile.shape[1] == 1:  # a lone pair has no negative
         scales[:] = 0
         return 0.0
@@ -185,8 +192,9 @@ def _into_gradient(tile: np.ndarray, scales: np.ndarray, first: int, formula: An
         negatives = _sum_of_f(row, own, hardest, log_f, slope, scratch)
         log_negatives = math.log(negatives) + _LN2 * horner(log_f, np.float64(hardest))
         loss, share = log_negatives - _LN2 * horner(log_f, np.float64(positive)), 1.0
-        if with_own:
-            loss, share = np.logaddexp(0.0, loss), 1 / (1 + np.exp(-loss))
+        if own_weight:
+            share = 1 / (1 + own_weight * np.exp(-loss))
+            loss = np.logaddexp(np.log(own_weight), loss)
         scales[b] = (share + lambda_) / negatives
         row[own] = -horner(slope, positive) * negatives / (1 + lambda_)
         if positives:

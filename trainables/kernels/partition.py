@@ -10,51 +10,41 @@ from trainables import kernels
 
 _SCORES_AT_ONCE, _LEAST_ROWS = 1 << 18, 128
 _SCORES_AT_ONCE_ON_A_GPU = 1 << 27
-_LEFT_OUT = -1e30
 
 
-def log_partition(queries: Tensor, keys: Tensor, left_out: Tensor | None = None) -> Tensor:
-    """Return `log sum_b exp(queries[a] . keys[b])` for each query a.
-
-    `left_out[a]` is a key that query a's sum skips, or -1 for none.
-    """
-    return _LogPartition.apply(queries, keys, left_out)
+def log_partition(queries: Tensor, keys: Tensor) -> Tensor:
+    """Return `log sum_b exp(queries[a] . keys[b])` for each query a."""
+    return _LogPartition.apply(queries, keys)
 
 
-def _tiles(
-    queries: Tensor, keys: Tensor, left_out: Tensor | None
-) -> Iterator[tuple[slice, Tensor]]:
+def _tiles(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Yield some of the queries' rows at a time, with their scores for every key."""
     at_once = _SCORES_AT_ONCE if kernels.on_host(keys.device) else _SCORES_AT_ONCE_ON_A_GPU
     height = max(_LEAST_ROWS, at_once // len(keys))
     for first in range(0, len(queries), height):
         rows = slice(first, first + height)
-        scores = queries[rows] @ keys.T
-        if left_out is not None:
-            columns = left_out[rows, None]
-            scores.scatter_add_(1, columns.clamp(min=0), (columns >= 0).to(scores) * _LEFT_OUT)
-        yield rows, scores
+        yield rows, queries[rows] @ keys.T
 
 
 class _LogPartition(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, keys: Tensor, left_out: Tensor | None) -> Tensor:
+    def forward(ctx: Any, queries: Tensor, keys: Tensor) -> Tensor:
         logs = queries.new_empty(len(queries))
-        for rows, scores in _tiles(queries, keys, left_out):
+        for rows, scores in _tiles(queries, keys):
             peaks = scores.amax(1)
             logs[rows] = scores.sub_(peaks[:, None]).exp_().sum(1).log() + peaks
-        ctx.save_for_backward(queries, keys, left_out, logs)
+        ctx.save_for_backward(queries, keys, logs)
         return logs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        queries, keys, left_out, logs = ctx.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        queries, keys, logs = ctx.saved_tensors
         by_queries = torch.empty_like(queries)
         by_keys = torch.zeros_like(keys) if ctx.needs_input_grad[1] else None
-        for rows, scores in _tiles(queries, keys, left_out):
+        for rows, scores in _tiles(queries, keys):
             softmax = scores.sub_(logs[rows, None]).exp_()
             by_queries[rows] = softmax @ keys * gradient[rows, None]
             if by_keys is not None:
                 by_keys.addmm_(softmax.T, queries[rows] * gradient[rows, None])
-        return by_queries, by_keys, None
+        return by_queries, by_keys

@@ -79,7 +79,7 @@ def _groups(vectors: Any, gradients: Any, first_group: int, last_group: int, tau
             for b in range(len(tile)):
                 positive = dot(rows[first + b], own[first + b])
                 if tau:
-                    loss, by_own[b] = _softmax_row(tile[b], positive, f32(1 / tau), weight)
+                    loss, by_own[b] = softmax_row(tile[b], positive, f32(1 / tau), weight)
                 else:
                     loss, by_own[b] = _bpr_row(tile[b], positive, weight)
                 total += loss
@@ -121,9 +121,7 @@ def _bpr_row(scores: np.ndarray, positive: Any, weight: Any) -> tuple[Any, Any]:
 
 
 @numba.njit(inline="always")
-def _softmax_row(
-    cosines: np.ndarray, positive: Any, sharpness: Any, weight: Any
-) -> tuple[Any, Any]:
+def softmax_row(cosines: np.ndarray, positive: Any, sharpness: Any, weight: Any) -> tuple[Any, Any]:
     """Return a pair's loss and its gradient by `positive`. Overwrite `cosines` with theirs."""
     peak, total = largest(cosines), f32(0)
     for j in range(len(cosines)):

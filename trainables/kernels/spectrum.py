@@ -1,12 +1,14 @@
 """The normalised user-item matrix, and its leading singular vectors."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor, nn
 
+from trainables import kernels
 from trainables.data import Interactions
 from trainables.kernels import csr
 from trainables.kernels.sparse import keep_arrays
@@ -46,6 +48,25 @@ class _Product(nn.Module):
         return csr.product(self.starts, self.columns, self.weights, table)
 
 
+class _TanhOfProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, product: _Product, transposed: _Product) -> Tensor:
+        result = product(table)
+        if kernels.compiled(result):  # NumPy's is several times faster than torch's
+            np.tanh(result.numpy(), out=result.numpy())
+        else:
+            result.tanh_()
+        ctx.transposed = transposed
+        ctx.save_for_backward(result)
+        return result
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        by_product = torch.ops.aten.tanh_backward(gradient, *ctx.saved_tensors)
+        return ctx.transposed(by_product), None, None
+
+
 class NormalisedMatrix(nn.Module):
     """`Rn = Du^-1/2 R Di^-1/2`, and through it the items' matrix `P = Rn' Rn`, never formed."""
 
@@ -58,6 +79,14 @@ class NormalisedMatrix(nn.Module):
     def blur(self, signals: Tensor) -> Tensor:
         """Return `P @ signals`, where a signal is a column with one entry an item."""
         return self.to_items(self.to_users(signals))
+
+    def tanh_to_users(self, items: Tensor) -> Tensor:
+        """Return `tanh(Rn @ items)`, with its gradient."""
+        return _TanhOfProduct.apply(items, self.to_users, self.to_items)
+
+    def tanh_to_items(self, users: Tensor) -> Tensor:
+        """Return `tanh(Rn' @ users)`, with its gradient."""
+        return _TanhOfProduct.apply(users, self.to_items, self.to_users)
 
     def leading_vectors(self, rank: int) -> Tensor:
         """Return the top right singular vectors of Rn as columns: fewer, if its rank is lower.

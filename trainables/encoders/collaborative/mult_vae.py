@@ -1,3 +1,4 @@
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from trainables.batch import Vectors
 from trainables.data import TrainingData
 from trainables.encoders import DotProductModel, IterativeModel
+from trainables.kernels.partition import log_partition
 from trainables.needs import Needs, Sizes, to_rank, to_train_table
 from trainables.portable import DotProducts, Form
 from trainables.portable.fold_in import Layers
@@ -40,6 +42,11 @@ class MultVAE(IterativeModel, DotProductModel):
         """The batch size."""
         lr: PositiveFloat = 1e-3
         """Adam's learning rate."""
+        item_shares: int = Field(1, ge=1, le=256)
+        """Estimate a user's softmax from one of this many random shares of the items."""
+
+        def inert(self) -> set[str]:
+            return super().inert() | ({"item_shares"} if self.item_shares == 1 else set())
 
     ranges = {
         "hidden": {"choices": [0, 600]},
@@ -72,9 +79,10 @@ class MultVAE(IterativeModel, DotProductModel):
         width = config.hidden or config.dim
         tables = to_train_table(sizes.items, width + (config.hidden or 2 * config.dim))
         batch = min(config.users_a_step, sizes.users)
-        decoding = sizes.users * sizes.items * (4e-9 + 2e-10 * width)
+        scored = sizes.items / config.item_shares
+        decoding = sizes.users * scored * (4e-9 + 2e-10 * width)
         return to_rank(sizes, width) + Needs(
-            memory=tables.memory + 16 * batch * sizes.items,
+            memory=tables.memory + 16 * batch * scored,
             step_seconds=decoding + tables.step_seconds * sizes.users / batch,
         )
 
@@ -94,8 +102,7 @@ class MultVAE(IterativeModel, DotProductModel):
         histories = self._histories(users)
         mean, log_variance = self._posterior(histories)
         latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        log_chances = self.last(self.decoder(latent)).log_softmax(1)
-        likelihood = log_chances[histories.owners, histories.items].sum()
+        likelihood = self._log_likelihood(self.decoder(latent), histories)
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
         beta = (self.steps / self.config.anneal_steps).clamp(max=self.config.kl_weight)
         return (beta * divergence - likelihood) / len(users)
@@ -103,8 +110,26 @@ class MultVAE(IterativeModel, DotProductModel):
     def embed(self, users: Tensor, items: Tensor) -> Vectors:
         """The decoder's last layer is a dot product, with its bias as one more coordinate."""
         mean, _ = self._posterior(self._histories(users))
-        item_rows = torch.cat([self.last.weight[items], self.last.bias[items, None]], dim=1)
-        return Vectors(F.pad(self.decoder(mean), (0, 1), value=1), item_rows)
+        return Vectors(F.pad(self.decoder(mean), (0, 1), value=1), self._item_rows()[items])
+
+    def _log_likelihood(self, decoded: Tensor, histories: _Histories) -> Tensor:
+        """Return the sum over the users' items of their log chances under the softmax."""
+        items, owners, starts = histories
+        shares = min(self.config.item_shares, len(decoded), self.n_items)
+        if shares == 1:
+            return self.last(decoded).log_softmax(1)[owners, items].sum()
+        queries, keys, counts = F.pad(decoded, (0, 1), value=1), self._item_rows(), starts.diff()
+        own = (queries * F.embedding_bag(items, keys, starts[:-1], mode="sum")).sum(1)
+        shuffled = keys.index_select(0, torch.randperm(self.n_items, device=keys.device))
+        parts = zip(queries.tensor_split(shares), shuffled.tensor_split(shares), strict=True)
+        estimates = torch.cat([log_partition(*part) for part in parts]) + math.log(shares)
+        # A share may hold none of a user's items, whose logits could then grow without end. By
+        # Jensen's inequality, those items alone give the log of the denominator at least this.
+        least = own / counts.clamp(min=1) + counts.clamp(min=1).log()
+        return (own - counts * estimates.maximum(least)).sum()
+
+    def _item_rows(self) -> Tensor:
+        return torch.cat([self.last.weight, self.last.bias[:, None]], dim=1)
 
     def portable(self, data: TrainingData) -> Form:
         """A new user's vector comes from the encoder and the decoder, as a known one's does."""

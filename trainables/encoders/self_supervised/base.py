@@ -11,6 +11,7 @@ from torch import Tensor
 from trainables.batch import Batch, BatchVectors, Vectors
 from trainables.encoders import GraphEncoder
 from trainables.kernels.partition import log_partition
+from trainables.kernels.sampled_keys import sampled_cross_entropy
 from trainables.needs import Needs, Sizes
 
 _SECONDS_A_SCORE_A_DIMENSION = 1e-10
@@ -94,12 +95,15 @@ class ContrastAmongAll(SelfSupervised):
         Query a's class is the key `own[a]`, whose logit in the numerator is clipped at `cap`.
         """
         queries, samples = queries / self.config.tau, self.config.sampled_nodes
-        positive = (queries * keys.index_select(0, own)).sum(1)
-        if not 0 < samples < len(keys):
-            return (log_partition(queries, keys) - positive.clamp(-cap, cap)).mean()
-        # A query's own key would swamp a sample, so it is counted exactly, and once.
-        places = torch.randperm(len(keys), device=keys.device)
-        drawn, own_places = keys.index_select(0, places.argsort()[:samples]), places[own]
-        others = log_partition(queries, drawn, torch.where(own_places < samples, own_places, -1))
-        estimate = torch.logaddexp(positive, others + math.log(len(keys) / samples))
-        return (estimate - positive.clamp(-cap, cap)).mean()
+        if 0 < samples < len(keys):
+            loss = sampled_cross_entropy(queries, keys, own, samples)
+        else:
+            loss = (log_partition(queries, keys) - _own_logits(queries, keys, own)).mean()
+        if cap < math.inf:
+            logits = _own_logits(queries, keys, own)
+            loss = loss + (logits - logits.clamp(-cap, cap)).mean()
+        return loss
+
+
+def _own_logits(queries: Tensor, keys: Tensor, own: Tensor) -> Tensor:
+    return (queries * keys.index_select(0, own)).sum(1)

@@ -1,5 +1,6 @@
 from typing import Any
 
+import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
@@ -44,11 +45,16 @@ class SimGCL(NoisyLightGCN):
     @classmethod
     def needs(cls, config: Any, sizes: Sizes) -> Needs:
         view = to_propagate(sizes.nodes, 2 * sizes.pairs, config.dim, config.layers)
-        return super().needs(config, sizes) + view + view
+        return super().needs(config, sizes) + view  # two more passes, but forwards only
 
     def forward(self, batch: Batch) -> BatchVectors:
         config, nodes = self.config, BatchNodes(self, batch)
-        # The term compares cosines, so the sum of the layers serves for their mean.
-        first, second = (sum_of(self.noisy_layers(nodes.ids)) for _ in range(2))
+        final = self.encode(nodes.ids)
+        # Noise is a constant and the layers are linear, so all three passes share one gradient.
+        with torch.no_grad():
+            shifts = [
+                sum_of(self.noisy_layers(nodes.ids)) / config.layers - final for _ in range(2)
+            ]
+        first, second = (final + shift for shift in shifts)
         contrast = nodes.contrast(first, second, config.tau, config.contrast_pairs)
-        return nodes.output(self.encode(nodes.ids), contrast=config.weight * contrast)
+        return nodes.output(final, contrast=config.weight * contrast)
