@@ -26,7 +26,7 @@ def degree_power(degrees: np.ndarray, exponent: float) -> np.ndarray:
 
 
 def normalised(pairs: Interactions) -> scipy.sparse.csr_array:
-    """Return `Du^-1/2 R Di^-1/2`."""
+    """Return `Du^-1/2 R Di^-1/2`. If the pairs have weights, a degree is their sum."""
     matrix = pairs.matrix()
     matrix.data *= degree_power(pairs.user_weights, -0.5)[pairs.users]
     matrix.data *= degree_power(pairs.item_weights, -0.5)[pairs.items]

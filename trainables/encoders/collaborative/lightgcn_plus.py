@@ -30,8 +30,10 @@ class LightGCNPlus(GraphEncoder):
     def build_graph(self, pairs: Interactions) -> Graph:
         ends = np.stack([pairs.users, pairs.items + pairs.n_users])
         receivers, senders = edges = np.hstack([ends, ends[::-1]])
-        degrees = np.append(pairs.user_degrees, pairs.item_degrees).astype(float)
+        degrees = np.append(pairs.user_weights, pairs.item_weights).astype(float)
         weights = degrees[receivers] ** -self.config.alpha * degrees[senders] ** -self.config.beta
+        if pairs.weights is not None:
+            weights *= np.tile(pairs.weights, 2)
         return Graph(edges, weights, len(degrees))
 
     def encode(self, nodes: Tensor) -> Tensor:

@@ -6,8 +6,10 @@ from pydantic import Field
 from torch import Tensor
 
 from trainables.batch import Batch, BatchVectors
+from trainables.data import TrainingData
 from trainables.encoders import Graph
 from trainables.encoders.self_supervised.base import ContrastAmongAll
+from trainables.kernels.sparse import keep_arrays
 from trainables.kernels.unit import unit
 from trainables.needs import Needs, Sizes, to_propagate
 
@@ -21,6 +23,11 @@ class SGL(ContrastAmongAll):
 
     ranges = {"dropout": {"low": 0.05, "high": 0.5}}
     views: list[Graph]
+    pair_weights: Tensor
+
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        super().__init__(config, data)
+        keep_arrays(self, pair_weights=data.interactions.matrix().data)
 
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
@@ -52,7 +59,7 @@ class SGL(ContrastAmongAll):
         rows, columns = self.graph.edges
         pairs = len(rows) // 2
         places = torch.randperm(pairs, device=rows.device)
-        kept = (places >= int(self.config.dropout * pairs)).repeat(2).to(self.table.dtype)
+        kept = (self.pair_weights * (places >= int(self.config.dropout * pairs))).repeat(2)
         degrees = kept.new_zeros(self.graph.n_nodes).index_add_(0, rows, kept)
-        scales = degrees.clamp(min=1).rsqrt()
+        scales = degrees.where(degrees > 0, 1).rsqrt()
         return self.graph.with_weights(kept * scales[rows] * scales[columns])
