@@ -64,6 +64,7 @@ def _ours(encoder: str, loss: str, settings: dict[str, Any], task: Task) -> Acti
 
 rcl = partial(_ours, "pLightGCN", "RCL", {"train.sampler": "per_user"})
 lightgcn = partial(_ours, "LightGCN", "BPR", {"train.penalty": "batch"})
+xsimgcl = partial(_ours, "XSimGCL", "BPR", {"train.penalty": "batch"})
 ngcf = partial(_ours, "NGCF", "BPR", {"train.penalty": "output"})
 lrgccf = partial(_ours, "LR-GCCF", "BPR", {"train.penalty": "output"})
 

@@ -1,5 +1,7 @@
 """The self-supervised encoders and LightGCN++, against their equations in float64."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,11 @@ from tests import equations
 from tests.equations import relative_error
 from tests.support import pairs_of
 from tests.trainers import first_batch, ignore, trainer_of
+from trainables.data import TrainingData
+from trainables.encoders.collaborative.lightgcn_plus import LightGCNPlus
+from trainables.encoders.self_supervised.egcf import EGCF
+from trainables.encoders.self_supervised.sgl import SGL
+from trainables.kernels.contrastive import info_nce
 from trainables.kernels.noise import signed_noise
 from trainables.kernels.partition import log_partition
 from trainables.kernels.sampled_keys import sampled_cross_entropy
@@ -290,3 +297,29 @@ def test_stopping_waits_out_only_a_dip_that_the_model_declares(name, best, monke
     monkeypatch.setattr(trainer, "score", lambda *_: {"recall_at_20": next(curve)})
     found = trainer.train_until_best(demo.generate(20, 30).positives, ignore)
     assert (found.best_epoch, len(found.history)) == (best, best + 5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_weighted_negatives_count_that_often_in_the_denominator(dtype):
+    inputs = [torch.randn(7, 4, dtype=dtype, requires_grad=True) for _ in range(2)]
+    ours = info_nce(*inputs, 0.2, negative_weight=8)
+    logits = cosines(*(each.double() for each in inputs)) / 0.2
+    exact = (((8 - 7 * torch.eye(7)) * logits.exp()).sum(1).log() - logits.diagonal()).mean()
+    assert relative_error(ours, exact) < 1e-5
+    gradients = [torch.autograd.grad(loss, inputs) for loss in (ours, exact)]
+    assert all(relative_error(*pair) < 1e-4 for pair in zip(*gradients, strict=True))
+
+
+def test_every_graph_holds_the_pairs_weights():
+    weights = np.linspace(0.01, 2, len(PAIRS), dtype=np.float32)
+    pairs, weighted = replace(PAIRS, weights=weights), torch.zeros_like(A)
+    weighted[PAIRS.users.tolist(), (PAIRS.items + USERS).tolist()] = torch.tensor(weights).double()
+    weighted, data, eye = weighted + weighted.T, TrainingData(pairs), torch.eye(len(A))
+    degrees = weighted.sum(1).where(weighted.sum(1) > 0, 1)
+    sgl, egcf = SGL(SGL.Config(dropout=0), data), EGCF(EGCF.Config(), data)
+    sgl.start_epoch()
+    exact = weighted / (degrees[:, None] * degrees).sqrt()
+    assert relative_error(sgl.views[0] @ eye, exact) < 1e-6
+    assert relative_error(egcf.matrix.to_users(eye[USERS:, USERS:]), exact[:USERS, USERS:]) < 1e-6
+    graph = LightGCNPlus(LightGCNPlus.Config(), data).graph
+    assert relative_error(graph @ eye, degrees[:, None] ** -0.6 * weighted * degrees**0.1) < 1e-6
