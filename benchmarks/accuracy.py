@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -118,15 +119,17 @@ def _until_it_peaks(curve: Iterable[Point]) -> Iterator[Point]:
             return
 
 
-def _seconds_an_epoch(pairs: Interactions, peers: Path) -> dict[str, float]:
-    """Time the steps of the slow contenders, in turns."""
-    with (
-        data_file(pairs, pairs) as file,
-        Contender("ours:rcl", file, 2) as paper,
-        Contender("ours:plain", file, 2) as plain,
-        Contender("peers:warprec_xsimgcl", file, 3, python=str(peers.absolute())) as warprec,
-    ):
-        contenders = {"paper": paper, "plain": plain, "warprec": warprec}
+def _seconds_an_epoch(
+    pairs: Interactions, peers: Path, ours: dict[str, tuple[str, int]]
+) -> dict[str, float]:
+    """Time the steps of WarpRec's XSimGCL, and of `ours` (each a maker and layers), in turns."""
+    with data_file(pairs, pairs) as file, ExitStack() as stack:
+        contenders = {
+            name: stack.enter_context(Contender(f"ours:{maker}", file, layers))
+            for name, (maker, layers) in ours.items()
+        }
+        warprec = Contender("peers:warprec_xsimgcl", file, 3, python=str(peers.absolute()))
+        contenders["warprec"] = stack.enter_context(warprec)
         found = measure(contenders, rounds=3, evaluations=0)
     return {name: each["step"] * math.ceil(len(pairs) / BATCH) for name, each in found.items()}
 
@@ -175,7 +178,9 @@ def compare(
         for label, given in [("fast", {}), ("fast, train.epochs=1", {"train.epochs": 1})]:
             method = planned("pLightGCN-RCL", dataset, "fast", given)
             curves[label] = _shown(label, _our_curve(method, data, test))
-        slow = _seconds_an_epoch(data.interactions, peers)
+        slow = _seconds_an_epoch(
+            data.interactions, peers, {"paper": ("rcl", 2), "plain": ("plain", 2)}
+        )
         if cell and cell["dataset"] == name:
             epoch, scores = cell["best_epoch"], cell["test"]
             seconds = epoch * slow["paper"]
@@ -194,6 +199,21 @@ def compare(
         print_table(header, [_line(*each, targets) for each in curves.items()], numeric=True)
         print(f"One epoch of the paper's recipe: {slow['paper']:,.1f} s")
         print(f"One epoch of WarpRec's XSimGCL: {slow['warprec']:,.0f} s")
+
+
+@app.command()
+def xsimgcl(peers: Peers, dataset: str = "yelp2018", target: float = 0.071) -> None:
+    """Time XSimGCL's step beside WarpRec's, and its fast recipe up to a Recall@20 of `target`."""
+    loaded = load_dataset(dataset)
+    split = split_for_ranking(loaded, 0)
+    data, method = split.all_training, planned("XSimGCL-BPR", loaded, "fast", {})
+    epochs = _seconds_an_epoch(data.interactions, peers, {"ours": ("xsimgcl", 3)})
+    steps = math.ceil(len(data.interactions) / BATCH)
+    for name, seconds in epochs.items():
+        print(f"{name}: {1000 * seconds / steps:,.0f} ms a step, {seconds:,.0f} s an epoch")
+    curve = _shown("fast", _our_curve(method, data, split.test))
+    header = [dataset, f"To {target:.4f}, s", "Epochs", "Seconds", "Recall@20", "NDCG@20"]
+    print_table(header, [_line("XSimGCL, fast recipe", curve, [target])], numeric=True)
 
 
 @app.command()

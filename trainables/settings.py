@@ -6,6 +6,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -77,6 +78,10 @@ class TrainSettings(EpochSettings):
     """`linear` holds the learning rate for half of `epochs`, then lowers it to zero."""
     optimiser: Literal["adam", "adagrad"] = "adam"
     """The update rule."""
+    beta1: float = Field(0.9, ge=0, lt=1)
+    """Adam's decay rate for the mean gradient."""
+    beta2: float = Field(0.999, ge=0, lt=1)
+    """Its rate for the squared gradient. A run of few steps needs less, to forget its start."""
     accumulator: NonNegativeFloat = 0
     """Where Adagrad's sum of squared gradients starts."""
     l2: NonNegativeFloat = 1e-4
@@ -94,6 +99,8 @@ class TrainSettings(EpochSettings):
             "layer_lr": self.layer_lr == 0,
             "penalty": self.l2 == 0,
             "negative_rows": self.negative_rows == "fresh",
+            "beta1": self.optimiser != "adam" or self.beta1 == 0.9,
+            "beta2": self.optimiser != "adam" or self.beta2 == 0.999,
             "accumulator": self.optimiser != "adagrad" or self.accumulator == 0,
         }
         return super().inert() | {name for name, is_inert in inert.items() if is_inert}

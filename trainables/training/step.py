@@ -106,7 +106,8 @@ def _optimiser(model: nn.Module, loss: Loss, settings: TrainSettings) -> torch.o
         return torch.optim.Adagrad(
             groups, settings.lr, weight_decay=decay, initial_accumulator_value=settings.accumulator
         )
-    return torch.optim.Adam(groups, settings.lr, weight_decay=decay, fused=True)
+    betas = settings.beta1, settings.beta2
+    return torch.optim.Adam(groups, settings.lr, betas, weight_decay=decay, fused=True)
 
 
 def _weight_matrices(model: nn.Module) -> set[nn.Parameter]:
