@@ -27,7 +27,11 @@ def configured(label, dataset, pairs, recipe):
 def test_it_has_every_part_that_ranks_without_a_knowledge_graph_but_the_ablations():
     used = {part.name for row in ROWS.values() for part in row.definition.parts.values()}
     wanted = {name for name, part in ENCODERS.items() if not part.cls.needs_graph} | set(LOSSES)
-    assert wanted - used == {"wLightGCN", "CE", "CL", "WCL", "PCL", "RecentPopularity"}
+    ablations, not_from_pairs = (
+        {"wLightGCN", "CE", "CL", "WCL", "PCL"},
+        {"RecentPopularity", "Blend"},
+    )
+    assert wanted - used == ablations | not_from_pairs
 
 
 def test_every_printed_figure_stands_beside_a_row():
