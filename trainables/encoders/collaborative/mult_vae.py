@@ -4,7 +4,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from trainables.batch import Vectors
@@ -42,11 +42,18 @@ class MultVAE(IterativeModel, DotProductModel):
         """The batch size."""
         lr: PositiveFloat = 1e-3
         """Adam's learning rate."""
+        falling_epochs: NonNegativeInt = 0
+        """Hold the rate for half of these epochs, then lower it to zero; 0 keeps it constant."""
+        beta1: float = Field(0.9, ge=0, lt=1)
+        """Adam's decay rate for the mean gradient."""
+        beta2: float = Field(0.999, ge=0, lt=1)
+        """Adam's decay rate for the squared gradient."""
         item_shares: int = Field(1, ge=1, le=256)
         """Estimate a user's softmax from one of this many random shares of the items."""
 
         def inert(self) -> set[str]:
-            return super().inert() | ({"item_shares"} if self.item_shares == 1 else set())
+            usual = {"falling_epochs": 0, "beta1": 0.9, "beta2": 0.999, "item_shares": 1}
+            return super().inert() | {name for name in usual if getattr(self, name) == usual[name]}
 
     ranges = {
         "hidden": {"choices": [0, 600]},
@@ -72,7 +79,8 @@ class MultVAE(IterativeModel, DotProductModel):
             else:
                 nn.init.normal_(parameter, std=1e-3)
         self.register_buffer("steps", torch.tensor(0))
-        self.optimisers = [torch.optim.Adam(self.parameters(), config.lr, fused=True)]
+        betas = config.beta1, config.beta2
+        self.optimisers = [torch.optim.Adam(self.parameters(), config.lr, betas, fused=True)]
 
     @classmethod
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
@@ -88,7 +96,11 @@ class MultVAE(IterativeModel, DotProductModel):
 
     def train_epoch(self) -> Tensor:
         (optimiser,), losses = self.optimisers, []
-        for users in torch.randperm(self.n_users).split(self.config.users_a_step):
+        batches = torch.randperm(self.n_users).split(self.config.users_a_step)
+        for users in batches:
+            if falling_steps := self.config.falling_epochs * len(batches):
+                share = min(1.0, max(0.0, 2 * (1 - int(self.steps) / falling_steps)))
+                optimiser.param_groups[0]["lr"] = self.config.lr * share
             optimiser.zero_grad()
             loss = self.objective(users)
             loss.backward()

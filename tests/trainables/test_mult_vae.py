@@ -1,4 +1,4 @@
-"""Mult-VAE's softmax, estimated from shares of the items."""
+"""Mult-VAE's fast recipe: a softmax estimated from shares of the items, and a falling rate."""
 
 import pytest
 import torch
@@ -29,3 +29,14 @@ def test_a_user_meets_one_share_and_no_chance_exceeds_the_best_possible(
     assert relative_error(ours, exact) < 1e-5 and ours < 0
     gradients = [torch.autograd.grad(each, model.last.weight)[0] for each in (ours, exact)]
     assert relative_error(*gradients) < 1e-4
+
+
+def test_the_rate_is_held_for_half_of_its_epochs_and_never_falls_below_zero():
+    settings = {"encoder.hidden": 0, "encoder.dim": 3, "encoder.lr": 0.1}
+    settings |= {"encoder.falling_epochs": 4, "encoder.beta2": 0.9}
+    model = trainer_of("Mult-VAE", None, settings, pairs_of(HISTORIES, n_items=6)).model
+    (group,), rates = model.optimisers[0].param_groups, []
+    for _ in range(6):
+        model.train_epoch()
+        rates.append(group["lr"])
+    assert rates == pytest.approx([0.1, 0.1, 0.1, 0.05, 0, 0]) and group["betas"] == (0.9, 0.9)
