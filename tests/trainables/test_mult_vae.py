@@ -14,7 +14,7 @@ HISTORIES = [[0, 1], [4], [], [2, 3, 5]]
 def test_a_user_meets_one_share_and_no_chance_exceeds_the_best_possible(
     first_items_logit, monkeypatch
 ):
-    settings = {"encoder.hidden": 0, "encoder.dim": 3, "encoder.item_shares": 2}
+    settings = {"encoder.hidden": 0, "encoder.dim": 3, "encoder.sampled_items": 3}
     model = trainer_of("Mult-VAE", None, settings, pairs_of(HISTORIES, n_items=6)).model
     model.last.bias.data[:2] = first_items_logit
     monkeypatch.setattr(torch, "randperm", lambda n, device: torch.arange(n).flip(0))
@@ -33,10 +33,10 @@ def test_a_user_meets_one_share_and_no_chance_exceeds_the_best_possible(
 
 def test_the_rate_is_held_for_half_of_its_epochs_and_never_falls_below_zero():
     settings = {"encoder.hidden": 0, "encoder.dim": 3, "encoder.lr": 0.1}
-    settings |= {"encoder.falling_epochs": 4, "encoder.beta2": 0.9}
+    settings |= {"encoder.falling_epochs": 4, "encoder.beta2": 0.9, "encoder.least_steps": 2}
     model = trainer_of("Mult-VAE", None, settings, pairs_of(HISTORIES, n_items=6)).model
     (group,), rates = model.optimisers[0].param_groups, []
     for _ in range(6):
         model.train_epoch()
         rates.append(group["lr"])
-    assert rates == pytest.approx([0.1, 0.1, 0.1, 0.05, 0, 0]) and group["betas"] == (0.9, 0.9)
+    assert rates == pytest.approx([0.1, 0.1, 0.075, 0.025, 0, 0]) and group["betas"] == (0.9, 0.9)

@@ -40,6 +40,8 @@ class MultVAE(IterativeModel, DotProductModel):
         """Until it meets that cap, the weight is the steps taken over this."""
         users_a_step: PositiveInt = 500
         """The batch size."""
+        least_steps: PositiveInt = 1
+        """Batches are made smaller if an epoch would have fewer steps than this."""
         lr: PositiveFloat = 1e-3
         """Adam's learning rate."""
         falling_epochs: NonNegativeInt = 0
@@ -48,11 +50,16 @@ class MultVAE(IterativeModel, DotProductModel):
         """Adam's decay rate for the mean gradient."""
         beta2: float = Field(0.999, ge=0, lt=1)
         """Adam's decay rate for the squared gradient."""
-        item_shares: int = Field(1, ge=1, le=256)
-        """Estimate a user's softmax from one of this many random shares of the items."""
+        sampled_items: NonNegativeInt = 0
+        """Estimate a user's softmax from a random share of at most this many items; 0 takes all."""
+
+        def batch_size(self, n_users: int) -> int:
+            """Return how many users a step takes."""
+            return min(self.users_a_step, math.ceil(n_users / self.least_steps))
 
         def inert(self) -> set[str]:
-            usual = {"falling_epochs": 0, "beta1": 0.9, "beta2": 0.999, "item_shares": 1}
+            usual = {"least_steps": 1, "falling_epochs": 0, "sampled_items": 0}
+            usual |= {"beta1": 0.9, "beta2": 0.999}
             return super().inert() | {name for name in usual if getattr(self, name) == usual[name]}
 
     ranges = {
@@ -86,8 +93,8 @@ class MultVAE(IterativeModel, DotProductModel):
     def needs(cls, config: Config, sizes: Sizes) -> Needs:
         width = config.hidden or config.dim
         tables = to_train_table(sizes.items, width + (config.hidden or 2 * config.dim))
-        batch = min(config.users_a_step, sizes.users)
-        scored = sizes.items / config.item_shares
+        batch = config.batch_size(sizes.users)
+        scored = min(config.sampled_items or sizes.items, sizes.items)
         decoding = sizes.users * scored * (4e-9 + 2e-10 * width)
         return to_rank(sizes, width) + Needs(
             memory=tables.memory + 16 * batch * scored,
@@ -96,7 +103,7 @@ class MultVAE(IterativeModel, DotProductModel):
 
     def train_epoch(self) -> Tensor:
         (optimiser,), losses = self.optimisers, []
-        batches = torch.randperm(self.n_users).split(self.config.users_a_step)
+        batches = torch.randperm(self.n_users).split(self.config.batch_size(self.n_users))
         for users in batches:
             if falling_steps := self.config.falling_epochs * len(batches):
                 share = min(1.0, max(0.0, 2 * (1 - int(self.steps) / falling_steps)))
@@ -127,7 +134,8 @@ class MultVAE(IterativeModel, DotProductModel):
     def _log_likelihood(self, decoded: Tensor, histories: _Histories) -> Tensor:
         """Return the sum over the users' items of their log chances under the softmax."""
         items, owners, starts = histories
-        shares = min(self.config.item_shares, len(decoded), self.n_items)
+        wanted = math.ceil(self.n_items / (self.config.sampled_items or self.n_items))
+        shares = min(wanted, len(decoded))
         if shares == 1:
             return self.last(decoded).log_softmax(1)[owners, items].sum()
         queries, keys, counts = F.pad(decoded, (0, 1), value=1), self._item_rows(), starts.diff()
