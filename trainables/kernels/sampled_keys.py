@@ -74,6 +74,6 @@ def _compiled(
 
 
 @loss_kernel
-def _add(total: np.ndarray, row: np.ndarray, weight: float) -> None:
+def _add(total: np.ndarray, row: np.ndarray, weight: np.float32) -> None:
     for k in range(len(total)):
         total[k] += weight * row[k]

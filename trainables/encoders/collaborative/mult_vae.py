@@ -58,9 +58,10 @@ class MultVAE(IterativeModel, DotProductModel):
             return min(self.users_a_step, math.ceil(n_users / self.least_steps))
 
         def inert(self) -> set[str]:
-            usual = {"least_steps": 1, "falling_epochs": 0, "sampled_items": 0}
-            usual |= {"beta1": 0.9, "beta2": 0.999}
-            return super().inert() | {name for name in usual if getattr(self, name) == usual[name]}
+            added = ("least_steps", "falling_epochs", "beta1", "beta2", "sampled_items")
+            fields = type(self).model_fields
+            usual = {key for key in added if getattr(self, key) == fields[key].default}
+            return super().inert() | usual
 
     ranges = {
         "hidden": {"choices": [0, 600]},
