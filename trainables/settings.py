@@ -6,7 +6,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
