@@ -6,6 +6,7 @@ tests/study/test_mlflow_ui.py guards.
 
 import json
 import os
+import signal
 import socket
 import sys
 import warnings
@@ -68,6 +69,7 @@ def serve(file: Path, listener: socket.socket, when_ready: Callable[[], None]) -
     index = index.replace("width=device-width,initial-scale=1,shrink-to-fit=no", "width=1100")
     app.view_functions["serve"] = lambda: index.replace("<head>", "<head>" + _first_visit(file))
     config = uvicorn.Config(fastapi_app.app, log_level="error", timeout_graceful_shutdown=1)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the caller cleans up
     when_ready()
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
