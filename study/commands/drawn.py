@@ -3,12 +3,8 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
-import study.display
-import study.report
-import trainables.metrics
 from study.report.page.records import StudyPage
 from study.results.folder import Results
 from trainables.errors import InputError
@@ -45,6 +41,13 @@ class Drawn(Record):
         self.write(_file(results, self.page.name), durable=False)
 
 
+def drawn_names(results: Results, study_name: str) -> list[str]:
+    """Return the names of the files that were last drawn from any version of a study."""
+    with suppress(OSError, InputError):
+        return [name for name in Drawn.read(_file(results, study_name)).digests if "/" not in name]
+    return []
+
+
 def last_drawn(results: Results, study_name: str, version: str) -> Drawn | None:
     """Return what was last drawn from a study, if that was this version of it."""
     with suppress(OSError, InputError):
@@ -56,17 +59,6 @@ def last_drawn(results: Results, study_name: str, version: str) -> Drawn | None:
 def digests_of(files: Mapping[str, bytes]) -> dict[str, str]:
     """Return a hash of each file."""
     return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-
-
-@cache
-def code_version() -> str:
-    """Return a hash of the code that draws, so that an upgrade redraws everything."""
-    digest = hashlib.sha256()
-    for package in (study.report, study.display, trainables.metrics):
-        for file in sorted(Path(package.__path__[0]).rglob("*")):
-            if file.suffix in (".py", ".html", ".css", ".toml"):
-                digest.update(file.read_bytes())
-    return digest.hexdigest()
 
 
 def _file(results: Results, study_name: str) -> Path:

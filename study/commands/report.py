@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from study.commands.drawn import Drawn, code_version, digests_of, last_drawn
+from study.commands.drawn import Drawn, digests_of, drawn_names, last_drawn
 from study.commands.tables import show_printout, write_files
 from study.commands.view import View
 from study.display.console import messages
+from study.execution.code import CODE_VERSION
 from study.report.figures.styles import Style, styles_of
 from study.report.files import TABLE, table_files
 from study.report.page.printout import printout_of
@@ -90,7 +91,7 @@ def _drawings(store: Store, view: View) -> dict[str, _Drawing]:
     for name, record in stored.items():
         plans = [each for plan in record.plans for each in plan.with_earlier()]
         own = {row.label: styles[row.label] for plan in plans for row in plan.rows}
-        version = content_key([record.version, code_version(), own if _has_figures(record) else {}])
+        version = content_key([record.version, CODE_VERSION, own if _has_figures(record) else {}])
         drawings[name] = _Drawing(
             shown[name], own, version, content_key(options) if any(options) else ""
         )
@@ -130,7 +131,7 @@ def _another_study(store: Store, drawing: _Drawing) -> Drawn:
     """
     name = drawing.record.name
     drawn = last_drawn(store.results, name, drawing.version)
-    if drawn and _is_published(store, drawn):
+    if drawn and _is_published(store, drawn) and not drawing.record.own_metrics:
         return drawn
     if drawn := _unchanged(store, drawing):
         return drawn
@@ -160,7 +161,7 @@ def _draw(store: Store, drawing: _Drawing, printout: Printout, *, write: bool) -
         write_files(folder, files)
     stale = outputs.publish(store, record.name, files, drawn.stamp, files.get(TABLE))
     if write:
-        for name in stale:
+        for name in {*stale, *drawn_names(store.results, record.name)} - files.keys():
             (folder / name).unlink(missing_ok=True)
     drawn.save(store.results)
     return drawn

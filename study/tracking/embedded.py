@@ -26,6 +26,7 @@ _POINT = "(key, value, timestamp, step, run_uuid, is_nan) VALUES (?, ?, ?, ?, ?,
 _LATEST_POINT = f"""INSERT INTO latest_metrics {_POINT} ON CONFLICT (key, run_uuid) DO UPDATE
     SET (step, timestamp, value) = (excluded.step, excluded.timestamp, excluded.value)
     WHERE (step, timestamp, value) < (excluded.step, excluded.timestamp, excluded.value)"""
+_IF_NEW = "ON CONFLICT DO NOTHING"  # OR IGNORE would also hide a column that we leave empty
 _OF_A_RUN = "(key, value, run_uuid) VALUES (?, ?, ?)"
 
 
@@ -84,8 +85,9 @@ class Embedded:
         return [each for each in found.values() if each.tags.get(OURS) == "true"]
 
     def claim_experiment(self, name: str, tags: Mapping[str, str]) -> None:
-        create = """INSERT OR IGNORE INTO experiments (
-            name, lifecycle_stage, creation_time, last_update_time) VALUES (?, 'active', ?, ?)"""
+        create = f"""INSERT INTO experiments
+            (name, lifecycle_stage, creation_time, last_update_time)
+            VALUES (?, 'active', ?, ?) {_IF_NEW}"""
         find = "SELECT experiment_id, lifecycle_stage FROM experiments WHERE name = ?"
         tag = "INSERT OR REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
         with self._tables() as sql:
@@ -124,10 +126,10 @@ class Embedded:
         points = [(*point, run.id) for point in update.metrics]
         removed = [(key, run.id) for key in update.removed_tags]
         with self._tables() as sql:
-            sql.executemany(f"INSERT OR IGNORE INTO metrics {_POINT}", points)
+            sql.executemany(f"INSERT INTO metrics {_POINT} {_IF_NEW}", points)
             sql.executemany(_LATEST_POINT, points)
             sql.executemany(
-                f"INSERT OR IGNORE INTO params {_OF_A_RUN}", _rows(update.params, run.id)
+                f"INSERT INTO params {_OF_A_RUN} {_IF_NEW}", _rows(update.params, run.id)
             )
             sql.executemany(f"INSERT OR REPLACE INTO tags {_OF_A_RUN}", _rows(update.tags, run.id))
             sql.executemany("DELETE FROM tags WHERE key = ? AND run_uuid = ?", removed)

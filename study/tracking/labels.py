@@ -27,17 +27,19 @@ def label_runs(store: Store, plans: Iterable[PlanRecord]) -> None:
         # A trial's key is its search's, a slash and its number.
         runs = [(key.partition("/")[0], run) for key, run in store.runs[kind].items()]
         for (key, run), name in zip(runs, _distinct_names(runs, users), strict=True):
-            store.update(run, tags=_plan_tags(run, users[key]) | {NAME: name})
+            ending = name.removeprefix(_plain_name(key, run)) or None
+            store.update(run, tags=_plan_tags(run, users[key]) | {NAME: name, "ending": ending})
 
 
 def _plan_tags(run: Run, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
     studies = sorted({plan.study for plan in plans})
-    tags: dict[str, str | None] = {key: None for key in run.tags if key.startswith(_STUDY)}
+    earlier = filter(None, run.tags.get("studies", "").split(", "))
+    tags: dict[str, str | None] = dict.fromkeys(map(study_tag, earlier))
     tags |= dict.fromkeys(map(study_tag, studies), "true")
     tags["studies"] = ", ".join(studies) or None
     if plans:
         tags["recipe"] = ", ".join(sorted({plan.recipe for plan in plans}))
-        tags["dataset"] = plans[0].dataset
+        tags["dataset"] = run.tags.get("dataset", plans[0].dataset)
     return tags
 
 
@@ -45,7 +47,7 @@ def _distinct_names(
     runs: Sequence[tuple[str, Run]], users: Mapping[str | None, list[PlanRecord]]
 ) -> list[str]:
     """End names that are alike with a study's name or, if they are still alike, with their key."""
-    names = [run.tags.get(NAME, key).partition(_BEFORE_ENDING)[0] for key, run in runs]
+    names = [_plain_name(key, run) for key, run in runs]
     studies = [
         min((plan.study for plan in users[key]), key=_plainest, default="") for key, _ in runs
     ]
@@ -57,6 +59,11 @@ def _distinct_names(
             for name, ending, place in zip(names, endings, places, strict=True)
         ]
     return names
+
+
+def _plain_name(key: str, run: Run) -> str:
+    """Return the run's name, which a user may have changed, without the ending that we gave it."""
+    return run.tags.get(NAME, key).removesuffix(run.tags.get("ending", ""))
 
 
 def _plainest(study: str) -> tuple[int, str]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 
 from study.tracking.labels import study_tag
-from study.tracking.runs import DESCRIPTION
 from study.tracking.store import LONGEST_TAG, Store
 from study.tracking.studies import EXPERIMENT
 from trainables.storage.names import PAGE
@@ -35,13 +34,14 @@ def publish(
     for name, content in files.items():
         store.write(run, name, content)
     _publish_search_plots(store, study, files)
-    store.update(run, tags={DESCRIPTION: _description(table), "drawn": version})
+    describe_study(store, study, table)
+    store.update(run, tags={"drawn": version})
     return stale
 
 
 def describe_study(store: Store, study: str, table: bytes | None) -> None:
     """Make `table` the description of a study's run."""
-    store.update(store.runs["study"][study], tags={DESCRIPTION: _description(table)})
+    store.set_description(store.runs["study"][study], _description(table))
 
 
 def publish_page(store: Store, page: bytes) -> None:
@@ -49,8 +49,8 @@ def publish_page(store: Store, page: bytes) -> None:
     run, version = store.run("page", PAGE, EXPERIMENT, PAGE), hashlib.sha256(page).hexdigest()[:20]
     if run.tags.get("version") != version or store.lost(run, PAGE):
         store.write(run, PAGE, page)
-    about = f"Every study on one page: open `{PAGE}`, under Artifacts."
-    store.update(run, tags={"version": version, DESCRIPTION: about}, status="FINISHED")
+    store.set_description(run, f"Every study on one page: open `{PAGE}`, under Artifacts.")
+    store.update(run, tags={"version": version}, status="FINISHED")
 
 
 def _description(table: bytes | None) -> str:

@@ -3,8 +3,8 @@
 This uses private parts of MLflow, which tests/study/test_tracking.py guards.
 """
 
-import shutil
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy
@@ -12,6 +12,7 @@ from alembic.util import CommandError
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.utils import _get_schema_version, _initialize_tables, _upgrade_db
 
+from study.tracking.database import connect
 from study.tracking.runs import StoreError
 from trainables.errors import InputError
 
@@ -29,17 +30,26 @@ def migrate(database: Path) -> None:
         sqlalchemy.event.listen(engine, "connect", lambda db, _, sql=pragma: db.execute(sql))
     try:
         if database.exists():
-            shutil.copy(database, partial)
+            _copy(database, partial)
         if _get_schema_version(engine):
             _upgrade_db(engine)
         else:
             _initialize_tables(engine)
-        partial.replace(database)
+        if database.exists():
+            _copy(partial, database)
+        else:
+            partial.replace(database)
     except CommandError as error:
         raise InputError(
-            f"a newer MLflow wrote {database}; upgrade MLflow, or delete it and it is rebuilt"
+            f"a newer MLflow wrote {database}; upgrade MLflow, or move it away to get a new one"
         ) from error
     except (MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
         raise StoreError from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy in one transaction of SQLite's, which is safe while others have either file open."""
+    with closing(connect(source)) as reader, closing(connect(target)) as writer:
+        reader.backup(writer)

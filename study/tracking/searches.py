@@ -6,13 +6,15 @@ from pathlib import Path
 from study.display.names import dataset_title
 from study.results.records import SearchRecord, TrialRecord
 from study.tracking import views
-from study.tracking.runs import DESCRIPTION, NAME, Point, Run, milliseconds
+from study.tracking.runs import NAME, Point, Run, milliseconds
 from study.tracking.store import LONGEST_ERROR, LONGEST_NAME, Store
 from trainables.metrics import metric_title
 from trainables.storage.files import content_key
 from trainables.storage.names import SEARCH
 
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_STATE_TAGS = ("version", "row", "winner", "began", "logged_winner")
+"""A search's new run gets all other tags of its old one, since they may be a user's."""
 
 
 def mirror_search(store: Store, file: Path, *, running: bool) -> None:
@@ -28,10 +30,16 @@ def mirror_search(store: Store, file: Path, *, running: bool) -> None:
     began = search.trials[0].started if search.trials else None
     stamps = {"began": began and str(began), "logged_winner": best and str(best.ended)}
     earlier = store.runs["search"].get(search.key)
+    name, kept = f"search {search.label} split {search.split_seed}", {}
     if earlier and any(earlier.tags.get(tag, stamp) != stamp for tag, stamp in stamps.items()):
+        kept = {key: value for key, value in earlier.tags.items() if key not in _STATE_TAGS}
+        name = kept.get(NAME, name)
         store.delete("search", search.key)
-    name = f"search {search.label} split {search.split_seed}"
-    run = store.run("search", search.key, dataset_title(search), name, started=began)
+    run = store.run("search", search.key, dataset_title(search), name, kept, began)
+    ended = {f"{search.key}/{trial.number}" for trial in search.trials if trial.state in _STATUS}
+    for key in [key for key in store.runs["trial"] if key.startswith(f"{search.key}/")]:
+        if key not in ended:  # its journal was deleted, or the trial is to be run again
+            store.delete("trial", key)
     for trial in search.trials:
         if trial.state in _STATUS:
             _mirror_trial(store, run, search, trial, is_best=trial is best)
@@ -75,7 +83,7 @@ def _log_summary(
     views.save_view(store, experiment, view, name, views.trials_view(search))
     winner = f"trial {best.number}" if best else None
     tags = {"version": version, "row": search.label, "winner": winner}
-    tags[DESCRIPTION] = _description(search, best, views.runs_address(experiment.id, view))
+    store.set_description(run, _description(search, best, views.runs_address(experiment.id, view)))
     store.update(run, metrics=_best_so_far(search), tags=tags)
 
 
@@ -124,7 +132,9 @@ def _mirror_trial(
     if trial.value is not None:
         points.append(Point(_score(search), trial.value, when))
     error = trial.error and trial.error[:LONGEST_ERROR]
-    tags |= {NAME: name[:LONGEST_NAME], "search": search.key, "row": search.label, "error": error}
+    tags |= {"search": search.key, "row": search.label, "error": error}
+    if run.tags.get(NAME) == f"{search.label} trial {trial.number}":  # the first release's name
+        tags[NAME] = name[:LONGEST_NAME]
     params = {"trial": trial.number} | trial.values
     status = _STATUS[trial.state]
     store.update(run, metrics=points, params=params, tags=tags, status=status, ended=trial.ended)

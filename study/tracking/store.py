@@ -9,6 +9,7 @@ from study.results.folder import Results
 from study.tracking import database
 from study.tracking.embedded import Embedded
 from study.tracking.runs import (
+    DESCRIPTION,
     NAME,
     OURS,
     STORE_ERRORS,
@@ -20,6 +21,7 @@ from study.tracking.runs import (
     milliseconds,
 )
 from trainables.errors import InputError
+from trainables.storage.files import content_key
 from trainables.storage.folder import Folder
 from trainables.storage.records import CellResult
 
@@ -49,7 +51,7 @@ class Store:
             self.backend = Embedded(self.file) if self.file else _server(self._place)
             self.refresh()
         except STORE_ERRORS as error:
-            remedy = "; if it is damaged, delete it and it is rebuilt" if self.file else ""
+            remedy = "; if it is damaged, move it away and it is rebuilt" if self.file else ""
             raise InputError(f"cannot open {self.describe(error)}{remedy}") from error
 
     def describe(self, error: BaseException) -> str:
@@ -155,6 +157,14 @@ class Store:
         run.tags |= update.tags
         for key in update.removed_tags:
             del run.tags[key]
+
+    def set_description(self, run: Run, text: str) -> None:
+        """Describe a run, unless a user has written a description of their own."""
+        text, present = text[:LONGEST_TAG], run.tags.get(DESCRIPTION)
+        # The first release described only studies, and kept no hash.
+        is_unmarked_study = "described" not in run.tags and run.tags["kind"] == "study"
+        if not present or is_unmarked_study or content_key(present) == run.tags.get("described"):
+            self.update(run, tags={DESCRIPTION: text, "described": content_key(text)})
 
     def lost(self, run: Run, name: str) -> bool:
         """Return whether someone removed an artifact that an embedded store keeps as a file."""

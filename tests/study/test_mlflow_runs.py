@@ -1,6 +1,7 @@
 """What a visitor finds in MLflow: names, tags, a search's winner, and runs that are training."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -106,3 +107,29 @@ def test_a_command_imports_only_what_it_needs(quick, results, tiny):
     quick(*ONE)
     same = ["--datasets", tiny, "--results", results, "--set", "train.epochs=2"]
     assert status_and_imports(*ONE, *same) == "0 torch"
+
+
+def test_what_a_user_writes_in_mlflow_outlasts_later_commands(quick, results):
+    words = ["search", "--encoders", "EASE", "--seeds", 1, "--add", "MF+BPR", "--only", "EASE"]
+
+    def run(count):
+        quick(*words, "--trials", count)
+
+    run(3)
+    own = {"mlflow.note.content": "mine", "study.chapter": "3", "dataset": "v2"}
+    client, kinds = mlflow_client(results), ["search", "cell", "trial", "page", "study"]
+    for kind in kinds:
+        for key, value in (own | {"mlflow.runName": f"my {kind} · keep"}).items():
+            client.set_tag(mlflow_runs(results, kind)[-1].info.run_id, key, value)
+    (before,) = mlflow_runs(results, "search")
+    client.set_tag(before.info.run_id, "logged_winner", "another")  # as after a better trial
+    run(4)
+    assert mlflow_runs(results, "search")[0].info.run_id != before.info.run_id
+    for kind in kinds:
+        runs = mlflow_runs(results, kind)
+        (found,) = (each for each in runs if each.info.run_name == f"my {kind} · keep")
+        assert found.data.tags.items() >= own.items()
+
+    shutil.rmtree(results / "searches")
+    run(1)
+    assert len(mlflow_runs(results, "trial")) == 1

@@ -48,7 +48,7 @@ def test_only_what_changed_is_drawn_again(quick, cli, results, drawn, monkeypatc
     assert "to Popularity" in cli("report", "--results", results, "--against", "Popularity").out
     assert run() == (table, ["grid", "report.html"])
     assert run("--metrics", "mrr_at_5")[1] == ["grid", "report.html"]
-    monkeypatch.setattr(report, "code_version", lambda: "a later release")
+    monkeypatch.setattr(report, "CODE_VERSION", "a later release")
     assert run("--metrics", "mrr_at_5")[1] == ["grid", "other", "report.html"]
 
 
@@ -58,3 +58,14 @@ def test_a_study_is_drawn_again_when_the_users_metric_changes(quick, results, tm
         file.write_text(f"def level(lists):\n    return {value}\n")
         assert value in quick(*ONE, "--metrics", f"{file}:level").out
         assert value in (results / "report.html").read_text()
+    file.write_text("def level(lists):\n    return 0.875\n")
+    quick(*ONE, "--name", "other")
+    assert "0.875" in (results / "report.html").read_text()
+
+
+def test_an_outdated_figure_goes_even_if_the_store_was_deleted(quick, cli, results):
+    quick(*ONE, "--figures", "rows")
+    assert (results / "grid/rows.png").exists()
+    (results / "mlflow.db").unlink()
+    quick(*ONE, "--seeds", 2)
+    assert not list(results.glob("grid/rows.*"))

@@ -57,7 +57,7 @@ def test_the_page_of_a_rebuilt_store_keeps_the_other_studies_figures(quick, cli,
 
 def test_a_damaged_store_says_how_to_mend_it(quick, results):
     (results / "mlflow.db").write_text("not a database")
-    assert "delete it and it is rebuilt" in quick(*PAIR, status=2).err
+    assert "move it away and it is rebuilt" in quick(*PAIR, status=2).err
 
 
 def test_a_relative_sqlite_uri_works(quick, results, monkeypatch):

@@ -153,7 +153,13 @@ def test_a_store_with_an_older_schema_is_upgraded_with_its_runs(quick, cli, resu
     shutil.rmtree(results)
     # MLflow upgrades a store by itself only if a whole table is missing.
     monkeypatch.setattr(utils, "_all_tables_exist", lambda engine: True)
-    assert cli("report", "--results", copy).out == table
+    with closing(sqlite3.connect(copy / "mlflow.db")) as other:  # a server, say
+        other.execute("PRAGMA journal_mode=WAL")
+        other.execute("UPDATE runs SET user_id = 'someone'")
+        other.commit()
+        assert cli("report", "--results", copy).out == table
+        assert other.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert other.execute("UPDATE runs SET user_id = '' WHERE user_id = 'someone'").rowcount
 
 
 def test_a_store_with_a_newer_schema_is_refused_untouched(results):
