@@ -8,15 +8,15 @@ from pathlib import Path
 from study.best.finished import Finished, seconds_to_blend, seconds_to_retrain
 from study.best.record import Run
 from trainables.blend.model import blend_of
+from trainables.blend.weights import NEAR_THE_BEST
 from trainables.cell.select import Selection
 from trainables.data import SelectionData
 from trainables.method import Method
 from trainables.worker.failure import Failure
 
-_MOST_MEMBERS = 6
-_NEAR_THE_LEADER = 0.75
-"""A weaker method seldom adds anything, so it is a member only if it costs next to nothing."""
+_MOST_MEMBERS = 8
 _NEXT_TO_NOTHING = 0.05
+"""A weak method is a member only if it takes at most this share of the blend's time."""
 
 
 def seconds_to_use(members: Sequence[Finished]) -> float:
@@ -75,7 +75,7 @@ class Blends:
         members: list[Finished] = []
         for each in self._by_promise(leaders):
             is_worth_it = (
-                each.score >= _NEAR_THE_LEADER * leaders[0].score
+                each.score >= NEAR_THE_BEST * leaders[0].score
                 or seconds_to_use([each]) <= _NEXT_TO_NOTHING * seconds
             )
             fits = len(members) < _MOST_MEMBERS and seconds_to_use([*members, each]) <= seconds

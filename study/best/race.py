@@ -55,8 +55,8 @@ class Race:
     @cached_property
     def favourite(self) -> Finished | None:
         """What would win now."""
-        blends = sorted(self.blends.finished, key=lambda each: len(each.used))
-        return winner(found) if (found := [*self._best_trials(), *blends]) else None
+        found = [*self._best_trials(), *self.blends.finished]
+        return winner(found) if found else None
 
     def baselines(self) -> list[Finished]:
         """Return the baselines' best trials, the best first."""

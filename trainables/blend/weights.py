@@ -23,6 +23,8 @@ from trainables.robustness import truly_seen
 
 MOST_USERS = 12_000
 """The validation users whose lists choose the weights."""
+NEAR_THE_BEST = 0.75
+"""A member that scores below this share of the best one seldom helps, and starts with no weight."""
 
 _SHARES = (0.1, 0.2, 0.35, 0.5)
 _DEGREE_POWERS = (-0.12, -0.06, -0.03, 0, 0.03, 0.1, 0.3)
@@ -56,14 +58,15 @@ def choose_weights(
     with_trend: bool,
     device: torch.device,
 ) -> Choice:
-    """Start from the best member, and make the best small change for as long as it clearly gains.
+    """Start from equal weights, and make the best small change for as long as it clearly gains.
 
+    With few users, equal weights hold better on other users than fitted ones do.
     `models` must not have trained on `validation`.
     """
     shortlists = _Shortlists(models, train, validation, metric, with_trend, device)
     scores = functools.cache(shortlists.scores)
-    singles = [Choice(tuple(row)) for row in np.eye(len(models)).tolist()]
-    best = max(singles, key=lambda choice: scores(choice).mean())
+    alone = np.array([scores(Choice(tuple(row))).mean() for row in np.eye(len(models)).tolist()])
+    best = Choice(_scaled(alone >= NEAR_THE_BEST * alone.max()))
     for _ in range(_MOST_MOVES):
         gaining = [
             choice
@@ -76,13 +79,17 @@ def choose_weights(
     return best
 
 
+def _scaled(weights: np.ndarray) -> tuple[float, ...]:
+    return tuple((weights / weights.sum()).round(3).tolist())
+
+
 def _neighbours(choice: Choice, with_trend: bool) -> Iterator[Choice]:
     weights = np.array(choice.weights)
     for member in np.eye(len(weights)):
         more = [(1 - share) * weights + share * member for share in _SHARES]
         for changed in [*more, weights * (1 - member / 2), weights * (1 - member)]:
             if changed.any():
-                yield replace(choice, weights=tuple((changed / changed.sum()).round(3).tolist()))
+                yield replace(choice, weights=_scaled(changed))
     for power in _DEGREE_POWERS:
         yield replace(choice, degree_power=power)
     for recency in _TREND_RECENCIES if with_trend else ():
