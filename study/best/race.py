@@ -6,7 +6,6 @@ searched. A trial starts only if there will still be time to blend the leaders a
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 from study.best.blends import Blends
 from study.best.entrants import BASELINES
@@ -47,16 +46,13 @@ class Race:
         self._started: set[Job] = set()
         self._look_again_at, self._has_run_out = math.inf, False
         blends.restore([each for lane in lanes for each in lane.finished])
+        self.favourite: Finished | None = None
+        """What would win now."""
+        self._choose_again()
 
     def leaders(self) -> list[Finished]:
         """Return each entrant's best trial, the best first."""
         return sorted(self._best_trials(), key=lambda each: -each.score)
-
-    @cached_property
-    def favourite(self) -> Finished | None:
-        """What would win now."""
-        found = [*self._best_trials(), *self.blends.finished]
-        return winner(found) if found else None
 
     def baselines(self) -> list[Finished]:
         """Return the baselines' best trials, the best first."""
@@ -94,23 +90,27 @@ class Race:
     def finish(self, job: Job, failure: Failure | None) -> str:
         """Take in a job's result, and return it in a few words."""
         self._started.discard(job)
-        self._look_again_at, has_model = math.inf, self.favourite is not None
-        for name in ("favourite", "_seconds_to_close"):
-            vars(self).pop(name, None)
+        self._look_again_at = math.inf
         if job in self._blending:
-            return self.blends.finish(self._blending.pop(job), failure)
-        # Nothing can end a trial within compiled code, so one may come too late to be retrained.
-        return self._owners.pop(job).finish(
-            job, failure, self._run.left() if has_model else math.inf
-        )
+            outcome = self.blends.finish(self._blending.pop(job), failure)
+        else:
+            # Nothing can end a trial within compiled code, so one may come too late to retrain.
+            left = self._run.left() if self.favourite else math.inf
+            outcome = self._owners.pop(job).finish(job, failure, left)
+        self._choose_again()
+        return outcome
+
+    def _choose_again(self) -> None:
+        """Let the favourite give way only to a model that can still be retrained in time."""
+        found, room = [*self._best_trials(), *self.blends.finished], self._run.left()
+        if before := self.favourite:
+            found = [each for each in found if each is before or each.seconds_to_test <= room]
+        self.favourite = winner(found) if found else before
+        own = self.favourite.seconds_to_test if self.favourite else 0
+        self._seconds_to_close = self._with_baselines(own)
 
     def _best_trials(self) -> list[Finished]:
         return [best for lane in self.lanes if (best := lane.best)]
-
-    @cached_property
-    def _seconds_to_close(self) -> float:
-        """The time that the final cells would take, if the favourite won now."""
-        return self._with_baselines(self.favourite.seconds_to_test if self.favourite else 0)
 
     def _with_baselines(self, seconds: float) -> float:
         """Add the baselines' cells, which run beside the winner's if there is room."""
@@ -118,6 +118,7 @@ class Race:
         return max(seconds, *others, (seconds + sum(others)) / self._slots) + _SECONDS_TO_REPORT
 
     def _spare_seconds(self) -> float:
+        """Return the time that would be left after the final cells, if the favourite won now."""
         return self._run.left() - self._seconds_to_close
 
     def _next_job(self) -> Job | None:

@@ -13,6 +13,7 @@ from study import api
 from study.best.entrants import Entrant
 from study.best.finished import Finished, winner
 from study.best.lane import Lane
+from study.best.race import Race
 from study.results.best import choose
 from study.results.folder import Results
 from study.results.plans import read_plans
@@ -245,3 +246,19 @@ def test_a_proposal_that_takes_too_long_is_drawn_again(split, tmp_path, monkeypa
             widths.append(job.work.method.overrides["encoder.dim"])
             lane.finish(job, job.run(split.selection, CPU, lambda progress: None), 100)
         assert widths == [8, 16]
+
+
+def test_a_late_result_does_not_bring_back_a_model_that_is_too_slow_by_then():
+    def finished(score, seconds):
+        model = SimpleNamespace(score=score, seconds_to_test=seconds, entrant=None)
+        model.trails = lambda other: other.score - score > 0.1
+        return model
+
+    quick, slow, late = finished(0.5, 1), finished(0.55, 50), finished(0.62, 1)
+    lane = SimpleNamespace(finished=[quick], best=quick)
+    blends = SimpleNamespace(finished=[slow], restore=lambda trials: None)
+    race = Race(SimpleNamespace(left=lambda: 20), [lane], blends)
+    assert race.favourite is quick
+    blends.finished.append(late)
+    race._choose_again()
+    assert race.favourite is late
