@@ -48,10 +48,10 @@ def numbers(trials, state):
 def test_with_32_slots_tpe_still_guides_30_of_40_trials(search, tmp_path, monkeypatch):
     draw, guided = proposals._draw, set()
 
-    def spy(search, sampler, trials):
+    def spy(search, sampler, trials, **options):
         if len(numbers(trials, TrialState.COMPLETE)) >= sampler._n_startup_trials:
             guided.add(len(trials))
-        return draw(search, sampler, trials)
+        return draw(search, sampler, trials, **options)
 
     monkeypatch.setattr(proposals, "_draw", spy)
     trials = command(search, tmp_path, budget=40, slots=32)

@@ -95,7 +95,7 @@ def printed(tmp_path_factory):
 
 @pytest.mark.slow
 def test_every_printed_encoder_keeps_the_contract(printed):
-    assert len(printed) == 4
+    assert len(printed) == 5
     for name in printed.values():
         check(name)
 
