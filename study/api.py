@@ -119,6 +119,7 @@ def best(
     minutes: float = 10,
     *,
     time_blind: bool = False,
+    name: str | None = None,
     add: Sequence[str] = (),
     select_on: str | None = None,
     validation_only: bool = False,
@@ -131,7 +132,7 @@ def best(
     budget = Budget(minutes, time.monotonic(), time_blind)
     dataset, folder = _loaded(data), Results.at(results)
     options = _options(dataset, None, validation_only, None)
-    options = replace(options, seeds=1, add=_listed(add), select_on=select_on)
+    options = replace(options, seeds=1, name=name, add=_listed(add), select_on=select_on)
     resources = Resources(None, cpus_per_trial, gpus_per_trial, inline=inline)
     found = find_best(dataset, options, budget, folder, resources)
     _raise_if_any(found.failed)

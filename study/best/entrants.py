@@ -10,7 +10,7 @@ from study.datasets.dataset import Dataset
 from study.planning.options import Options
 from study.planning.plan import Plan
 from study.planning.repeats import PlannedRow
-from study.planning.requests import Request
+from study.planning.requests import Request, check_folder_name
 from study.planning.rows import rows_of
 from study.search.search import Search
 from trainables.data import Split
@@ -38,6 +38,8 @@ class Entrant:
 
 def request_for(dataset: Dataset, options: Options, time_blind: bool) -> Request:
     """Return the study whose rows are the built-in methods that suit the data, and any added."""
+    if options.name is not None:
+        check_folder_name(options.name)
     study = read_study(METHODS_FILE)
     added = [MethodEntry(method=name, group=name) for name in options.add]
     own = {parse_method(entry.method).name for entry in study.methods} | {"Blend"}

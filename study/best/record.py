@@ -7,6 +7,8 @@ from typing import Any
 
 from trainables.storage.records import Record
 
+RUNS = Path("best", "runs")
+"""Where a results folder keeps each `RunRecord`."""
 _SECONDS_BETWEEN_SAVES = 3
 
 

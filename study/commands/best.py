@@ -12,7 +12,7 @@ from study.best.closing import BestQueue, conclude, final_plan
 from study.best.entrants import STUDY, Entrant, entrants_of, request_for
 from study.best.lane import Lane
 from study.best.race import Race
-from study.best.record import Outcome, Run
+from study.best.record import RUNS, Outcome, Run
 from study.commands.study import plan_all, run_and_report
 from study.datasets.ages import split_with_ages
 from study.datasets.dataset import Dataset
@@ -83,14 +83,14 @@ class _Command:
         uses_order = field.dataset.order is not None and not budget.time_blind
         self._timed = split_with_ages(self._blind, field.dataset) if uses_order else None
         self._entrants = entrants_of(field, self._timed)
-        self.study = STUDY + options.protocol.suffix
+        self.study = (options.name or STUDY) + options.protocol.suffix
         self.account: list[str] = []
 
     def work(self, notice: Callable[[Path], None]) -> int:
         """Spend what is left of the budget, and return the number of cells that did not finish."""
         root = self._results.root
         key = content_key([entrant.search.key for entrant in self._entrants])
-        run = Run(root / STUDY / "runs" / f"{key}.json", self._budget.minutes, self._budget.started)
+        run = Run(root / RUNS / f"{key}.json", self._budget.minutes, self._budget.started)
 
         def cells_of(outcome: Outcome) -> CellQueue:
             repeats = self._save(run, outcome).wanted()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from search_spaces.schema.study import anchor_method, relative_method
+from study.best.record import RUNS, RunRecord
 from study.display.console import messages
 from study.results.dataset_identity import name_for_import
 from study.results.folder import Results
@@ -26,11 +27,16 @@ def import_folder(source: Results, target: Results, tracking_uri: str | None = N
     plans = read_plans(source)
     for summary in source.search_files():
         SearchRecord.read(summary)
+    runs_of_best = sorted((source.root / RUNS).glob("*.json"))
+    for run in runs_of_best:
+        RunRecord.read(run)
     for fault in faults:
         messages.print(f"not imported: {fault}")
     with opened(target, tracking_uri) as store:
         _copy_folders(sound, source, target)
         _copy_searches(source, target)
+        new_runs = [run for run in runs_of_best if not (target.root / RUNS / run.name).exists()]
+        _copy(new_runs, target.root / RUNS)
         _copy_plans(plans, source, target)
         mirror_all(store)
     return len(faults)

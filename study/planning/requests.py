@@ -82,7 +82,7 @@ def requests_for(
     elif encoders or losses:
         raise InputError("--encoders and --losses belong to grid; a study takes --add ENCODER+LOSS")
     elif options.name is not None:
-        raise InputError("--name belongs to grid and search; a study is named after its file")
+        raise InputError("--name belongs to grid, search and best; a study is named after its file")
     else:
         requests = _study_requests(reference, options)
     requests = [replace(each, study=_with_options(each.study, options)) for each in requests]
@@ -130,7 +130,7 @@ def _grid_request(
     if not encoders:
         raise InputError(f"{name} needs --encoders, as in {name} --encoders MF --losses BPR,RCL")
     if options.name is not None:
-        _check_folder_name(options.name)
+        check_folder_name(options.name)
     for loss in losses:
         find_loss(loss)
     methods = []
@@ -152,7 +152,8 @@ def _grid_request(
     return Request(name, shlex.join(words), study, rows_of(study, options), options)
 
 
-def _check_folder_name(name: str) -> None:
+def check_folder_name(name: str) -> None:
+    """Refuse a `--name` that cannot be a study's folder."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InputError(f"--name {name!r}: use up to 100 letters, digits, '_', '-' and '.'")
     if name.lower() in (*names.RESERVED, *study_names()):

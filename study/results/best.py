@@ -135,7 +135,7 @@ def choose(results: Results, dataset: Dataset, name: str | None = None) -> Refit
             f"{results.root} holds no method that finished on {dataset.name}; run a study first, "
             "without --protocol paper, data.fraction or data.noise"
         )
-    candidates = _with_one_winner(candidates, dataset, keeps_baselines=bool(name))
+    candidates = _with_latest_winners(candidates, dataset, keeps_baselines=bool(name))
     field = _Field(_called(name, candidates) if name else candidates, is_named=bool(name))
     _keep_one_version(field, dataset)
     field.keep(lambda each: each.plan.task == "ranking", "scored by AUC")
@@ -194,10 +194,10 @@ def _keep_one_split(field: _Field) -> None:
     field.keep(lambda each: split in each.cells, "scored on other splits", remedy)
 
 
-def _with_one_winner(
+def _with_latest_winners(
     candidates: list[_Candidate], dataset: Dataset, keeps_baselines: bool
 ) -> list[_Candidate]:
-    """Keep only the latest winner that `best` has finished, which has outdone its baselines."""
+    """Of `best`'s rows, keep each folder's latest finished winner, which outdid its baselines."""
     winners = [each for each in candidates if each.plan.minutes and each.row.label == BEST_ROW]
     if not winners:
         return candidates
@@ -205,10 +205,14 @@ def _with_one_winner(
     def standing(each: _Candidate) -> tuple[bool, bool]:
         return each.plan.data_key == dataset.key, each.plan.protocol.scored_part == "test"
 
-    latest = max(winners, key=standing)  # a folder's plans come newest first
+    highest = max(map(standing, winners))
+    latest: dict[str, _Candidate] = {}
+    for each in winners:  # a folder's plans come newest first
+        if standing(each) == highest:
+            latest.setdefault(each.plan.study, each)
     baselines = [each for each in candidates if each.row.label != BEST_ROW and keeps_baselines]
     others = [each for each in candidates if not each.plan.minutes]
-    return [latest, *others, *(each for each in baselines if each.plan.minutes)]
+    return [*latest.values(), *others, *(each for each in baselines if each.plan.minutes)]
 
 
 def _candidates(results: Results, dataset: Dataset) -> Iterator[_Candidate]:

@@ -30,6 +30,9 @@ def best(
     time_blind: Annotated[
         bool, Option("--time-blind", help="Leave out the methods that use the pairs' order.")
     ] = False,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The study folder.", show_default="best")
+    ] = None,
     columns: ColumnsOption = None,
     add: Annotated[Names, Option(metavar="ENCODER+LOSS", help="One more method to try.")] = None,
     select_on: Annotated[
@@ -73,6 +76,7 @@ def best(
         add=split_names(add),
         seeds=1,
         protocol=parse_protocol("validation", validation_only),
+        name=name,
         columns=columns,
         select_on=select_on,
     )

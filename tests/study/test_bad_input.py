@@ -42,7 +42,7 @@ FILES = {
         ("ablation --encoders MF", "--add"),
         ("ablation --recipe quick", "unknown recipe"),
         ("ablation --set data.validation=latest", "order of its users' items is not known"),
-        ("ablation --name mine", "--name belongs to grid and search"),
+        ("ablation --name mine", "--name belongs to grid, search and best"),
         ("grid --encoders EASE --name ../up", "letters, digits"),
         ("grid --encoders EASE --name Cells", "uses that folder itself"),
         ("grid --encoders MF", "needs --losses"),

@@ -166,6 +166,7 @@ def test_with_few_users_a_small_lead_does_not_beat_a_simpler_model(users, wins):
         (["--minutes", "nan"], "above 0"),
         (["--datasets", "demo,yelp2018"], "one dataset"),
         (["--select-on", "auc"], "auc"),
+        (["--name", "cells"], "uses that folder"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, words, cause):
@@ -224,6 +225,27 @@ def test_the_latest_finished_winner_is_served_whatever_else_the_folder_holds(
     assert choose(Results.at(results), dataset).method == first.method
     api.best(dataset, 1, inline=True, results=results)
     assert choose(Results.at(results), dataset).method.uses_order
+
+
+@pytest.mark.slow
+def test_named_runs_keep_their_own_tables_and_the_better_winner_is_served(
+    machine, dataset, results
+):
+    api.best(dataset, 1, name="with-order", inline=True, results=results)
+    api.best(dataset, 0.5, time_blind=True, name="blind", inline=True, results=results)
+    plans = read_plans(Results.at(results))
+    assert [(plan.study, plan.earlier) for plan in plans] == [("blind", []), ("with-order", [])]
+    assert "--name blind" in plans[0].command
+    assert choose(Results.at(results), dataset).account[0].startswith("Best, from with-order")
+
+
+@pytest.mark.slow
+def test_an_imported_run_trains_nothing(machine, dataset, results, tmp_path, cli):
+    runs = api.best(dataset, 0.5, inline=True, results=results)
+    machine.jobs.clear()
+    assert cli("import", results, "--results", tmp_path / "other").status == 0
+    assert api.best(dataset, 0.5, inline=True, results=tmp_path / "other").equals(runs)
+    assert not machine.jobs
 
 
 def raise_(error):
