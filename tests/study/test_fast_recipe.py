@@ -39,6 +39,14 @@ def test_a_short_schedule_is_searched_around_the_rows_own_settings(name, epochs)
     assert "train.penalty" not in ranges
 
 
+@pytest.mark.parametrize("pairs", [200_000, 1_500_000])
+@pytest.mark.parametrize(("plain", "weighted"), [("CL", "WCL"), ("PCL", "RCL")])
+def test_a_loss_starts_at_the_same_sharpness_with_or_without_the_weighting(pairs, plain, weighted):
+    own, other = (method_for(f"pLightGCN-{loss}", pairs).settings() for loss in (plain, weighted))
+    matched = 1 / (1 / other["loss.tau"] + 0.72 * other["loss.gamma"])
+    assert own["loss.tau"] == pytest.approx(matched, rel=0.02)
+
+
 def test_a_constant_learning_rate_is_searched_in_the_default_space():
     method = method_for("wLightGCN-RCL", 10_000)
     assert read_space("fast").ranges_for(method) == read_space("default").ranges_for(method)
