@@ -46,7 +46,7 @@ def run(
         Option("--tune", "--trials", metavar="N", min=1, help="Search each row's settings first."),
     ] = None,
     space: Annotated[
-        str | None, Option(metavar="NAME", help="What to search: default, paper or a .toml file.")
+        str | None, Option(metavar="NAME", help="The ranges: fast, default, paper or a .toml file.")
     ] = None,
     recipe: Annotated[
         str | None,

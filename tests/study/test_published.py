@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from benchmarks.quoted_tables import filled
 from study.commands.importing import check_source
 from study.report.files import table_files
-from study.report.tables.frames import table_frame
 from study.results.folder import Results
 from study.results.study_record import studies_in_folder
 from tests.support import ROOT
@@ -36,13 +36,11 @@ def test_every_cell_can_be_imported_and_no_file_names_a_machine_path():
             assert not re.search(r"[\s\"'](/\w+){2}", file.read_text()), file
 
 
-def test_the_readme_quotes_the_published_ablation(studies):
-    table = table_frame(studies["ablation"]).query("dataset == 'yelp2018'")
-    readme = (ROOT / "README.md").read_text()
-    assert table.method.nunique() == 7
-    for method, metrics in table.groupby("method"):
-        figures = [f"{value:.4f}" for value in metrics[["mean", "paper"]].to_numpy().ravel()]
-        assert f"| {' | '.join([method, *figures])} |" in readme
+@pytest.mark.parametrize("name", ["README.md", "docs/findings.md"])
+def test_the_quoted_tables_are_those_of_the_cells(name, studies):
+    page = (ROOT / name).read_text()
+    assert filled(page, studies) == page
+    assert filled(page.replace("| 0.0", "| 0.9"), studies) == page  # no score is typed by hand
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a clone")
