@@ -45,8 +45,11 @@ def mlflow_client(results, uri=None):
 
 
 def mlflow_runs(results, kind="cell", uri=None):
-    client = mlflow_client(results, uri)
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    """This folder's runs. Other tests leave theirs on the same server."""
+    client, own = mlflow_client(results, uri), (None, Results.at(results).id)
+    experiments = [
+        e.experiment_id for e in client.search_experiments() if e.tags.get("folder") in own
+    ]
     return client.search_runs(experiments, f"tags.kind = '{kind}'")
 
 
