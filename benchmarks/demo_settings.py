@@ -16,6 +16,11 @@ _SHARED = {"train.batch_size": 256, "train.patience_steps": 150, "train.lr": 0.0
 _BPR: dict[str, list[Any]] = {"loss.negatives": [32], "train.l2": [1e-3, 1e-2, 0.1]}
 _STEPS: dict[str, list[Any]] = {"train.lr": [0.003, 0.01, 0.03], "train.batch_size": [256, 1024]}
 _PATIENCE: dict[str, list[Any]] = {"train.patience_steps": [0, 80, 150], "train.batch_size": [1024]}
+_BLOCKS: dict[str, list[Any]] = {
+    "train.block_size": [128, 256, 1024],
+    "train.batch_size": [1024],
+    "train.patience_steps": [80],
+}
 _GRIDS: list[tuple[str, str, dict[str, list[Any]]]] = [
     ("pLightGCN", "RCL", {"loss.tau": [0.5, 1.0, 2.0], "train.l2": [1e-4, 1e-3]}),
     ("LightGCN", "BPR", _BPR | {"train.penalty": ["batch"]}),
@@ -27,6 +32,8 @@ _GRIDS: list[tuple[str, str, dict[str, list[Any]]]] = [
     ("LightGCN", "BPR", _STEPS | _BPR | {"train.penalty": ["batch"], "train.l2": [1e-2]}),
     ("pLightGCN", "RCL", _PATIENCE | {"loss.tau": [2.0], "train.l2": [1e-3]}),
     ("LightGCN", "BPR", _PATIENCE | _BPR | {"train.penalty": ["batch"], "train.l2": [1e-2]}),
+    ("pLightGCN", "CL", _BLOCKS | {"loss.tau": [2.0], "train.l2": [1e-3]}),
+    ("pLightGCN", "RCL", _BLOCKS | {"loss.tau": [2.0], "train.l2": [1e-3]}),
 ]
 
 
