@@ -53,20 +53,23 @@ def _switched_off(constant: str) -> Iterator[None]:
 
 @contextmanager
 def _without_unused_services() -> Iterator[None]:
-    """Keep Ray from starting its dashboard, its autoscaler and its relay of logs.
+    """Keep Ray from starting its dashboard, its autoscaler and its relays of logs and errors.
 
-    `ray.init` has no switch for them, and waits for the dashboard even when that is off.
+    `ray.init` has no switch for them, and waits for the dashboard even when that is off. The relay
+    of errors would print a page about "an unexpected system error" for each job that we end.
     """
+    from ray._private import worker
     from ray._private.node import Node
 
-    starters = {name: getattr(Node, name) for name in _UNUSED_SERVICES}
-    for name in starters:
-        setattr(Node, name, lambda *arguments, **options: None)
+    places = [*((Node, name) for name in _UNUSED_SERVICES), (worker, "listen_error_messages")]
+    starters = {place: getattr(*place) for place in places}
+    for owner, name in starters:
+        setattr(owner, name, lambda *arguments, **options: None)
     try:
         yield
     finally:
-        for name, starter in starters.items():
-            setattr(Node, name, starter)
+        for (owner, name), starter in starters.items():
+            setattr(owner, name, starter)
 
 
 @contextmanager

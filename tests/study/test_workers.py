@@ -86,6 +86,7 @@ def test_an_exit_and_a_signal_are_named_with_their_line(study):
     for loss, cause in [("Exits", "SystemExit"), ("Aborts", "SIGABRT")]:
         assert re.match(rf"failed with faulty.py, line \d+: {cause}", study.outcomes[loss])
     assert study.err.count("its worker died") == 1  # a signal gets one more try
+    assert "raylet" not in study.err
 
 
 def test_a_worker_that_has_leaked_is_replaced(study):
