@@ -34,7 +34,8 @@ def filled(page: str, studies: Mapping[str, StudyRecord]) -> str:
         lines = []
         for name, dataset in product(names.split(","), datasets.split(",")):
             where = {"Dataset": dataset} if "," in datasets else {}
-            lines += [where | line for line in lines_of(studies[name], dataset)]
+            found = (where | line for line in lines_of(studies[name], dataset))
+            lines += [line for line in found if line not in lines]  # studies may share a row
         return f"{opening}{_markdown(lines, numeric=kind == 'scores')}\n{closing}"
 
     return _QUOTE.sub(table, page)

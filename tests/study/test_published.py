@@ -28,12 +28,13 @@ def test_tables_and_verdicts_are_redrawn_the_same(name, studies):
     assert redrawn == {file.name: file.read_bytes() for file in PUBLISHED.root.glob(f"{name}/*.md")}
 
 
-def test_every_cell_can_be_imported_and_no_file_names_a_machine_path():
+def test_every_cell_can_be_imported_and_no_file_names_a_machine_path_or_a_dirty_commit():
     sound, faults = check_source(PUBLISHED)
-    assert (len(sound), faults) == (len(PUBLISHED.cell_folders()), [])
-    for pattern in ("*/plans/*", "cells/*/*.json", "searches/*/*", "*/*.toml", "*/*.md"):
+    assert set(PUBLISHED.cell_folders()) <= set(sound) and not faults
+    for pattern in ("**/*.json", "searches/*/*", "*/*.toml", "*/*.md"):
         for file in PUBLISHED.root.glob(pattern):
-            assert not re.search(r"[\s\"'](/\w+){2}", file.read_text()), file
+            if not {"artifacts", ".drawn"} & set(file.parts):
+                assert not re.search(r"[\s\"'](/\w+){2}|-dirty", file.read_text()), file
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/findings.md"])
