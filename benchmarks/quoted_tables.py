@@ -66,7 +66,7 @@ def _claim_lines(study: StudyRecord, dataset: str) -> Iterator[Line]:
 
 
 def _markdown(lines: Sequence[Line], numeric: bool) -> str:
-    header = list(max(lines, key=len))
+    header = max((list(line) for line in lines), key=len)
     rule = ["--:" if numeric and name not in ("Dataset", "Method") else ":--" for name in header]
     rows = [header, rule, *([line.get(name, "") for name in header] for line in lines)]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

@@ -11,8 +11,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from search_spaces.schema.study import parse_method
 from study.datasets import demo
 from tests.support import ROOT
+from trainables.cell import Cell
 from trainables.data import Interactions
 
 pytestmark = pytest.mark.slow
@@ -25,10 +27,17 @@ def read(file):
     return json.loads(file.read_text())
 
 
+def name_of(file):
+    return f"{file.parents[1].name}-{file.stem}"
+
+
+OF_BEST = [file for file in PLANS if read(file).get("minutes")]
+OF_STUDIES = [file for file in PLANS if file not in OF_BEST]
+
+
 def stand_in(plan):
     counts = plan["statistics"]
-    # Settings depend on the number of pairs only up to this many, and small data splits quickly.
-    n_pairs, n_users, n_items = min(counts["interactions"], 700_000), 1000, 2000
+    n_pairs, n_users, n_items = counts["interactions"], 2000, 4000
     codes = np.random.default_rng(0).choice(n_users * n_items, 2 * n_pairs, replace=False)
     positives, negatives = (
         Interactions.from_pairs(*np.divmod(half, n_items), n_users, n_items)
@@ -50,7 +59,7 @@ def stand_in(plan):
 
 @pytest.fixture(scope="module")
 def stand_ins():
-    plans = {plan["dataset"]: plan for plan in map(read, PLANS)}
+    plans = {plan["dataset"]: plan for plan in map(read, OF_STUDIES)}
     return {name: stand_in(plan) for name, plan in plans.items()}
 
 
@@ -76,7 +85,7 @@ def winning_values(cell):
     return search["trials"][cell["winner"]["trial"]]["values"]
 
 
-@pytest.mark.parametrize("file", PLANS, ids=lambda file: f"{file.parents[1].name}-{file.stem}")
+@pytest.mark.parametrize("file", OF_STUDIES, ids=name_of)
 def test_a_published_command_plans_its_published_cells(file, planned_by):
     stored = read(file)
     plan = planned_by(f"{stored['command']} --recipe {stored.get('recipe', 'paper')}")
@@ -87,8 +96,8 @@ def test_a_published_command_plans_its_published_cells(file, planned_by):
         assert printed == stored_row["paper"]
         for repeat, cell in zip(row.repeats, stored_row["cells"], strict=True):
             assert repeat.split_seed == cell["split_seed"]
-            result = PUBLISHED / "cells" / cell["key"] / "result.json"
-            if result.exists():
+            result = PUBLISHED / "cells" / str(cell["key"]) / "result.json"
+            if result.exists():  # a row whose search has not been run has no key
                 assert rebuilt_key(repeat, cell, read(result)) == cell["key"], stored_row["title"]
 
 
@@ -103,6 +112,16 @@ def rebuilt_key(repeat, cell, result):
     return replace(repeat.untuned, method=method, data_hash=result["data"]).key
 
 
+@pytest.mark.parametrize("file", OF_BEST, ids=name_of)
+def test_the_methods_that_best_chose_still_have_their_keys(file, split):
+    for row in read(file)["rows"]:
+        (cell,) = row["cells"]
+        result = read(PUBLISHED / "cells" / cell["key"] / "result.json")
+        method = parse_method(row["method"]).with_settings(result["settings"])
+        assert replace(Cell.of(method, split), data_hash=result["data"]).key == cell["key"]
+
+
 def test_every_published_cell_belongs_to_a_plan():
-    planned = {c["key"] for file in PLANS for row in read(file)["rows"] for c in row["cells"]}
+    plans = [each for plan in map(read, PLANS) for each in (plan, *plan.get("earlier", []))]
+    planned = {cell["key"] for plan in plans for row in plan["rows"] for cell in row["cells"]}
     assert {folder.name for folder in PUBLISHED.glob("cells/*")} <= planned

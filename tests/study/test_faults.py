@@ -136,6 +136,8 @@ def test_two_folders_on_one_server_leave_each_other_alone(mlflow_server, quick, 
     ours = quick(*PAIR, "--seeds", 1, *server).out
     before = {run.info.run_id for run in mlflow_runs(results, uri=mlflow_server.url)}
     quick(*PAIR, "--seeds", 1, "--add", "Popularity", "--results", other, *server)
-    assert before < {run.info.run_id for run in mlflow_runs(results, uri=mlflow_server.url)}
+    assert before == {run.info.run_id for run in mlflow_runs(results, uri=mlflow_server.url)}
+    theirs = {run.info.run_id for run in mlflow_runs(other, uri=mlflow_server.url)}
+    assert len(theirs) == len(before) + 1 and not theirs & before
     shutil.rmtree(results / "grid")
     assert cli("report", "--results", results, *server).out == ours
