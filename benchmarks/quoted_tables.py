@@ -13,8 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
-from study.report.scores import RowScores, current_scores, order_mark
+from study.report.scores import current_scores, order_mark
 from study.report.statistics.claims import findings
+from study.report.tables.build import score_text
 from study.results.folder import Results
 from study.results.study_record import StudyRecord, studies_in_folder
 
@@ -47,15 +48,10 @@ def _score_lines(study: StudyRecord, dataset: str) -> Iterator[Line]:
         line = {"Method": row.row.title + order_mark(row.row)}
         for metric in scores.plan.metrics:
             look = scores.plan.look(metric)
-            line[look.title] = _mean_and_deviation(row, metric)
+            line[look.title] = score_text(row, metric)
             if metric in row.row.paper:
                 line[f"The paper's {look.title}"] = look.text(row.row.paper[metric])
         yield line
-
-
-def _mean_and_deviation(row: RowScores, metric: str) -> str:
-    figures = [each for each in (row.mean(metric), row.std(metric)) if each is not None]
-    return " ± ".join(map(row.plan.look(metric).text, figures))
 
 
 def _claim_lines(study: StudyRecord, dataset: str) -> Iterator[Line]:

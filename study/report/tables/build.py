@@ -69,7 +69,7 @@ def _section(plan_scores: PlanScores) -> Section:
     for metric in plan.metrics:
         look, first = plan.look(metric), len(columns)
         emphasis |= leaders([scores.mean(metric) for scores in rows], look, first)
-        columns.append((heading_of(look), [_score(scores, metric) for scores in rows]))
+        columns.append((heading_of(look), [score_text(scores, metric) for scores in rows]))
         if len(rows) > 1 and metric not in COSTS:
             columns.append(
                 ("Gain", [gain_text(g, plan.unpaired_level) for g in gains(rows, metric)])
@@ -92,7 +92,8 @@ def _section(plan_scores: PlanScores) -> Section:
     )
 
 
-def _score(scores: RowScores, metric: str) -> str:
+def score_text(scores: RowScores, metric: str) -> str:
+    """Return a row's mean score, with its spread if it has one."""
     mean, std, text = scores.mean(metric), scores.std(metric), scores.plan.look(metric).text
     if mean is None:
         return GAP
